@@ -1,0 +1,154 @@
+package v1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// Condition types and reasons of an AllowlistSynchronizer.
+const (
+	// ConditionReady is True when every path matched a file and every file is Installed.
+	ConditionReady = "Ready"
+	// ConditionStalled is present only for a fault that retrying cannot mend.
+	ConditionStalled = "Stalled"
+
+	ReasonSyncSuccessful   = "SyncSuccessful"
+	ReasonSyncError        = "SyncError"
+	ReasonSourceNotAllowed = "SourceNotAllowed"
+)
+
+// Phase is the state of one file.
+type Phase string
+
+// The phases of a file.
+const (
+	PhaseInstalled Phase = "Installed"
+	PhaseFailed    Phase = "Failed"
+	PhaseStale     Phase = "Stale"
+)
+
+// AllowlistSynchronizer installs the WorkloadAllowlist files at some paths of a
+// Cloud Storage bucket, keeps them current, and reports on each file.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Installed",type=string,JSONPath=`.status.installed`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Last Sync",type=date,JSONPath=`.status.lastSyncAttempt`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
+type AllowlistSynchronizer struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// Which files to install. Without it nothing is installed.
+	// +optional
+	Spec AllowlistSynchronizerSpec `json:"spec,omitzero"`
+
+	// The result of the latest sync.
+	// +kubebuilder:default={}
+	// +optional
+	Status AllowlistSynchronizerStatus `json:"status,omitzero"`
+}
+
+// AllowlistSynchronizerSpec selects files in a bucket.
+type AllowlistSynchronizerSpec struct {
+	// The files to install. Each entry is an object name such as
+	// "vendor/agent/v1.yaml", or "dir/*" for every .yaml, .yml and .json file at
+	// any depth below dir. "*" is the whole bucket. Case matters. Removing an
+	// entry uninstalls its allowlists. At most 256 entries.
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MinLength=1
+	// +kubebuilder:validation:items:MaxLength=1024
+	// +kubebuilder:validation:items:XValidation:rule="!self.startsWith('gs://')",message="leave out gs:// and the bucket, as in dir/file.yaml; the bucket goes in spec.bucketName"
+	// +kubebuilder:validation:items:XValidation:rule="!self.startsWith('/')",message="leave out the leading /, as in dir/file.yaml"
+	// +kubebuilder:validation:items:XValidation:rule="!self.endsWith('/')",message="a path cannot end in /; write dir/* for everything below dir"
+	// +kubebuilder:validation:items:XValidation:rule="!('/' + self + '/').contains('/../')",message="a path cannot hold a .. segment; write it from the top of the bucket"
+	// +kubebuilder:validation:items:XValidation:rule="self == self.trim()",message="remove the spaces at the ends of the path"
+	// +kubebuilder:validation:items:XValidation:rule="self.matches('^([^*]*|([^*]*/)?[*])$')",message="* must be the whole last segment, as in dir/*"
+	// +listType=atomic
+	// +optional
+	AllowlistPaths []string `json:"allowlistPaths,omitempty"`
+
+	// The bucket to read, without gs://. The default is the manager's --bucket.
+	// The manager's --allowed-sources must cover it.
+	// +kubebuilder:validation:MaxLength=222
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([a-z0-9][a-z0-9._-]*)?$')",message="write the bare bucket name in lower case, without gs:// or a path"
+	// +optional
+	BucketName string `json:"bucketName,omitempty"`
+
+	// If set, the number of the Google Cloud project that must own the bucket.
+	// Nothing is read from a bucket of another project. The check needs the
+	// permission storage.buckets.get.
+	// +kubebuilder:validation:Minimum=0
+	// +optional
+	ProjectNumber int64 `json:"projectNumber,omitempty"`
+}
+
+// AllowlistSynchronizerStatus reports on a synchronizer and each of its files.
+type AllowlistSynchronizerStatus struct {
+	// The metadata.generation that this status describes; -1 before the first sync.
+	// +kubebuilder:default=-1
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// Ready comes first. It is True only when every path matched a file and every
+	// file is Installed. Stalled is added for a fault that retrying cannot mend.
+	// +listType=map
+	// +listMapKey=type
+	// +optional
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// How many of the files are Installed, as in "3/4".
+	// +optional
+	Installed string `json:"installed,omitempty"`
+
+	// When the bucket was last checked, successfully or not.
+	// +optional
+	LastSyncAttempt *metav1.Time `json:"lastSyncAttempt,omitempty"`
+
+	// The last value of the annotation allowlistsync.io/sync-requested-at that was acted on.
+	// +optional
+	LastHandledSyncRequest string `json:"lastHandledSyncRequest,omitempty"`
+
+	// One entry per file, sorted by filePath.
+	// +listType=atomic
+	// +optional
+	ManagedAllowlistStatus []ManagedAllowlistStatus `json:"managedAllowlistStatus,omitempty"`
+}
+
+// ManagedAllowlistStatus reports on one file.
+type ManagedAllowlistStatus struct {
+	// The object's name in the bucket, or the path itself if it gave no file.
+	FilePath string `json:"filePath"`
+
+	// Installed: in the cluster and current. Stale: the last good version is in the
+	// cluster, but the newer one is bad or the bucket could not be checked.
+	// Failed: not in the cluster.
+	Phase Phase `json:"phase"`
+
+	// The Cloud Storage generation of the content that is installed.
+	// +optional
+	Generation int64 `json:"generation,omitempty"`
+
+	// The names of the WorkloadAllowlists that this file installed.
+	// +listType=atomic
+	// +optional
+	Allowlists []string `json:"allowlists,omitempty"`
+
+	// Why the file is not Installed.
+	// +optional
+	LastError string `json:"lastError,omitempty"`
+
+	// When the file was last found to be installed and current.
+	// +optional
+	LastSuccessfulSync *metav1.Time `json:"lastSuccessfulSync,omitempty"`
+}
+
+// AllowlistSynchronizerList is a list of AllowlistSynchronizers.
+//
+// +kubebuilder:object:root=true
+type AllowlistSynchronizerList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []AllowlistSynchronizer `json:"items"`
+}

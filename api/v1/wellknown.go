@@ -1,0 +1,61 @@
+package v1
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+	"strings"
+)
+
+// KeyPrefix starts every label and annotation that this project defines.
+const KeyPrefix = "allowlistsync.io/"
+
+// Labels and annotations on an installed WorkloadAllowlist.
+const (
+	// ManagedByLabelPrefix starts the label that each synchronizer puts on the
+	// allowlists it wants. See ManagedByLabel.
+	ManagedByLabelPrefix = "auto.gke.io/managed-by-synchronizer-"
+	// SourceAnnotation holds the file's gs:// URL.
+	SourceAnnotation = KeyPrefix + "source"
+	// SourceGenerationAnnotation holds the file's Cloud Storage generation.
+	SourceGenerationAnnotation = KeyPrefix + "source-generation"
+	// DigestAnnotation holds a digest of the content as installed. It lets a
+	// restarted operator recognise a last good version while the bucket cannot
+	// supply one.
+	DigestAnnotation = KeyPrefix + "digest"
+)
+
+// SyncRequestAnnotation makes a synchronizer sync at once whenever its value changes.
+const SyncRequestAnnotation = KeyPrefix + "sync-requested-at"
+
+// maxOwnerLength is what the prefix leaves of the 63 characters in a label's name.
+const maxOwnerLength = 63 - len("managed-by-synchronizer-")
+
+// OwnerID is how a synchronizer's name appears in its label: the name itself
+// or, if that is too long, its start and a hash. The two are joined by "_",
+// which no name can hold, so a short name never equals a shortened one.
+func OwnerID(synchronizer string) string {
+	if len(synchronizer) <= maxOwnerLength {
+		return synchronizer
+	}
+	sum := sha256.Sum256([]byte(synchronizer))
+	suffix := "_" + hex.EncodeToString(sum[:8])
+	return synchronizer[:maxOwnerLength-len(suffix)] + suffix
+}
+
+// ManagedByLabel is the key of the label that marks a synchronizer's allowlists.
+func ManagedByLabel(synchronizer string) string {
+	return ManagedByLabelPrefix + OwnerID(synchronizer)
+}
+
+// Owners returns the sorted OwnerIDs of the synchronizers that want the allowlist.
+func (a *WorkloadAllowlist) Owners() []string {
+	var owners []string
+	for key := range a.Labels {
+		if owner, ok := strings.CutPrefix(key, ManagedByLabelPrefix); ok {
+			owners = append(owners, owner)
+		}
+	}
+	slices.Sort(owners)
+	return owners
+}

@@ -1,0 +1,70 @@
+package allowlist
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"maps"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/allowlistsync/allowlistsync/api/v1"
+)
+
+// claimPrefixes start the keys by which some tool, this one included, would
+// take an object for its own. A file saved from a cluster still carries them.
+var claimPrefixes = []string{
+	v1.ManagedByLabelPrefix,
+	v1.KeyPrefix,
+	"kubectl.kubernetes.io/last-applied-configuration",
+	"argocd.argoproj.io/tracking-id",
+	"meta.helm.sh/",
+}
+
+func dropForeignClaims(a *v1.WorkloadAllowlist) {
+	claims := func(key, _ string) bool {
+		for _, prefix := range claimPrefixes {
+			if strings.HasPrefix(key, prefix) {
+				return true
+			}
+		}
+		return false
+	}
+	a.Labels, a.Annotations = without(a.Labels, claims), without(a.Annotations, claims)
+}
+
+// without copies m, less the entries that drop reports. It is nil if none is left.
+func without(m map[string]string, drop func(key, value string) bool) map[string]string {
+	m = maps.Clone(m)
+	maps.DeleteFunc(m, drop)
+	if len(m) == 0 {
+		return nil
+	}
+	return m
+}
+
+// Content returns the part of an installed allowlist that came from its file.
+// The result shares slices with a.
+func Content(a *v1.WorkloadAllowlist) *v1.WorkloadAllowlist {
+	content := *a
+	content.TypeMeta = metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: v1.WorkloadAllowlistKind}
+	content.ObjectMeta = metav1.ObjectMeta{
+		Name: a.Name,
+		Labels: without(a.Labels, func(key, _ string) bool {
+			return strings.HasPrefix(key, v1.ManagedByLabelPrefix)
+		}),
+		Annotations: without(a.Annotations, func(key, _ string) bool {
+			return key == v1.SourceAnnotation || key == v1.SourceGenerationAnnotation || key == v1.DigestAnnotation
+		}),
+	}
+	return &content
+}
+
+// Digest is equal for two allowlists exactly when their Content is.
+func Digest(a *v1.WorkloadAllowlist) string {
+	hash := sha256.New()
+	// The types hold nothing that JSON cannot encode, and a hash takes every write.
+	_ = json.NewEncoder(hash).Encode(Content(a))
+	return "sha256:" + hex.EncodeToString(hash.Sum(nil))
+}

@@ -1,0 +1,100 @@
+package allowlist
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"regexp/syntax"
+	"slices"
+	"strings"
+
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	fieldpath "k8s.io/apimachinery/pkg/util/validation/field"
+
+	v1 "github.com/allowlistsync/allowlistsync/api/v1"
+)
+
+// maxPatternSize bounds the compiled size of a file's patterns, because a
+// counted repeat such as x{1000} is a thousand times larger than its text.
+const maxPatternSize = MaxFileBytes
+
+// IsPattern reports whether a value is an RE2 pattern rather than a literal.
+func IsPattern(value string) bool {
+	return strings.HasPrefix(value, "^") && strings.HasSuffix(value, "$")
+}
+
+// Place is a field of one of an allowlist's containers.
+type Place struct {
+	list      string
+	container int
+	field     string
+	index     int
+}
+
+func (p Place) String() string {
+	return fmt.Sprintf("matchingCriteria.%s[%d].%s", p.list, p.container, strings.Replace(p.field, "[]", fmt.Sprintf("[%d]", p.index), 1))
+}
+
+// PatternFields yields every value that may be a pattern: images, args and env names.
+func PatternFields(a *v1.WorkloadAllowlist) iter.Seq2[Place, string] {
+	return func(yield func(Place, string) bool) {
+		_ = yieldPatternFields("containers", a.MatchingCriteria.Containers, yield) &&
+			yieldPatternFields("initContainers", a.MatchingCriteria.InitContainers, yield)
+	}
+}
+
+func yieldPatternFields(list string, containers []v1.Container, yield func(Place, string) bool) bool {
+	for i, c := range containers {
+		if !yield(Place{list, i, "image", 0}, c.Image) {
+			return false
+		}
+		for j, arg := range c.Args {
+			if !yield(Place{list, i, "args[]", j}, arg) {
+				return false
+			}
+		}
+		for j, env := range c.Env {
+			if !yield(Place{list, i, "env[].name", j}, env.Name) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func (d *decoder) validate(a *v1.WorkloadAllowlist) error {
+	if a.APIVersion != v1.GroupVersion.String() {
+		return fmt.Errorf("apiVersion is %.64q; it must be %s", a.APIVersion, v1.GroupVersion)
+	}
+	if a.Name == "" {
+		return errors.New("metadata.name: required field is missing or empty")
+	}
+	if faults := apivalidation.ValidateObjectMeta(&a.ObjectMeta, false, apivalidation.NameIsDNSSubdomain, fieldpath.NewPath("metadata")); len(faults) > 0 {
+		// Labels are checked in map order, and the same file must always give the same error.
+		return slices.MinFunc(faults, func(a, b *fieldpath.Error) int { return strings.Compare(a.Error(), b.Error()) })
+	}
+	for place, value := range PatternFields(a) {
+		if !IsPattern(value) {
+			continue
+		}
+		pattern, err := syntax.Parse(value, syntax.Perl)
+		if err != nil {
+			return fmt.Errorf("%s: the pattern does not compile: %w", place, err)
+		}
+		if d.patternSize += compiledSize(pattern); d.patternSize > maxPatternSize {
+			return fmt.Errorf("%s: the file's patterns compile to more than the limit of %d steps; use smaller repeat counts", place, maxPatternSize)
+		}
+	}
+	return nil
+}
+
+func compiledSize(pattern *syntax.Regexp) int {
+	size := max(1, len(pattern.Rune)/2)
+	for _, sub := range pattern.Sub {
+		size += compiledSize(sub)
+	}
+	if pattern.Op == syntax.OpRepeat {
+		size *= max(1, pattern.Min, pattern.Max)
+	}
+	return size
+}

@@ -1,0 +1,116 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/url"
+	"os"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/allowlistsync/allowlistsync/controllers"
+	"github.com/allowlistsync/allowlistsync/gcs"
+	"github.com/allowlistsync/allowlistsync/internal/allowlist"
+)
+
+// off is the bind address that turns a server off.
+const off = "0"
+
+type options struct {
+	sync           controllers.Options
+	storage        gcs.Options
+	allowedSources []string
+
+	metricsAddress string
+	metricsSecure  bool
+	probeAddress   string
+
+	kubeconfig  string
+	namespace   string
+	leaderElect bool
+	logLevel    slog.Level
+	version     bool
+}
+
+func (o *options) flags() *pflag.FlagSet {
+	f := pflag.NewFlagSet("manager", pflag.ContinueOnError)
+	f.SortFlags = false
+	f.Usage = func() {
+		fmt.Printf("Syncs WorkloadAllowlists from Cloud Storage into a cluster.\n\nUsage: manager [flags]\n\n%s", f.FlagUsages())
+	}
+	f.StringVar(&o.sync.Bucket, "bucket", "", "The bucket for synchronizers that name none.")
+	f.StringSliceVar(&o.allowedSources, "allowed-sources", nil, "Where allowlists may come from: gs://bucket/dir/* or gs://bucket/file, comma-separated. If unset, all of --bucket.")
+	f.BoolVar(&o.storage.Anonymous, "anonymous", false, "Read public buckets without credentials.")
+	f.StringVar(&o.storage.Endpoint, "storage-endpoint", "", "The URL of a private or regional Cloud Storage endpoint.")
+	f.DurationVar(&o.sync.PollInterval, "poll-interval", time.Minute, "The longest time between two checks of the bucket.")
+	f.DurationVar(&o.sync.SyncTimeout, "sync-timeout", time.Minute, "The deadline of one attempt against the bucket.")
+	f.DurationVar(&o.sync.OrphanGrace, "orphan-grace", 30*time.Second, "How long allowlists outlive their deleted synchronizer.")
+	f.StringVar(&o.metricsAddress, "metrics-bind-address", ":8443", "Where to serve /metrics; 0 turns it off.")
+	f.BoolVar(&o.metricsSecure, "metrics-secure", true, "Serve metrics over HTTPS with Kubernetes authentication.")
+	f.StringVar(&o.probeAddress, "health-probe-bind-address", ":8081", "Where to serve /healthz and /readyz; 0 turns it off.")
+	f.BoolVar(&o.leaderElect, "leader-elect", false, "Elect one replica to do the writing.")
+	f.StringVar(&o.namespace, "namespace", "", "The manager's own namespace. If unset, POD_NAMESPACE, or else that of the pod or kubeconfig.")
+	f.StringVar(&o.kubeconfig, "kubeconfig", "", "The kubeconfig file. If unset, KUBECONFIG, ~/.kube/config or the pod's service account.")
+	f.TextVar(&o.logLevel, "log-level", slog.LevelInfo, "The least `level` to log: debug, info or error.")
+	f.BoolVar(&o.version, "version", false, "Print the version and exit.")
+	return f
+}
+
+func parseFlags(args []string) (*options, error) {
+	o := &options{}
+	f := o.flags()
+	if err := f.Parse(args); err != nil {
+		return nil, fmt.Errorf("%w (see --help)", err)
+	}
+	if f.NArg() > 0 {
+		return nil, fmt.Errorf("unexpected argument %q; write a boolean flag as --flag=false", f.Arg(0))
+	}
+	if o.version {
+		return o, nil
+	}
+	if o.namespace == "" {
+		o.namespace = os.Getenv("POD_NAMESPACE")
+	}
+	for _, name := range []string{"metrics-bind-address", "health-probe-bind-address"} {
+		if address := f.Lookup(name).Value.String(); address != off {
+			if _, _, err := net.SplitHostPort(address); err != nil {
+				return nil, fmt.Errorf("--%s: write host:port, :port or 0, not %q", name, address)
+			}
+		}
+	}
+	return o, o.completeSync()
+}
+
+func (o *options) completeSync() (err error) {
+	switch {
+	case o.sync.PollInterval <= 0:
+		return errors.New("--poll-interval must be above 0")
+	case o.sync.SyncTimeout <= 0:
+		return errors.New("--sync-timeout must be above 0")
+	case o.sync.OrphanGrace < 0:
+		return errors.New("--orphan-grace cannot be negative")
+	case o.sync.Bucket == "" && len(o.allowedSources) == 0:
+		// With no source allowed, starting would uninstall every allowlist.
+		return errors.New("no source is allowed: set --bucket or --allowed-sources")
+	}
+	if o.storage.Endpoint != "" {
+		if u, err := url.Parse(o.storage.Endpoint); err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
+			return fmt.Errorf("--storage-endpoint: write a URL such as https://storage.example.com, not %q", o.storage.Endpoint)
+		}
+	}
+	if o.sync.Bucket != "" {
+		if err := allowlist.ValidateBucket(o.sync.Bucket); err != nil {
+			return fmt.Errorf("--bucket: %w", err)
+		}
+	}
+	if len(o.allowedSources) == 0 {
+		o.allowedSources = []string{"gs://" + o.sync.Bucket + "/*"}
+	}
+	if o.sync.AllowedSources, err = allowlist.ParseSources(o.allowedSources); err != nil {
+		return fmt.Errorf("--allowed-sources: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,142 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	v1 "github.com/allowlistsync/allowlistsync/api/v1"
+	"github.com/allowlistsync/allowlistsync/controllers"
+	"github.com/allowlistsync/allowlistsync/gcs"
+	"github.com/allowlistsync/allowlistsync/internal/version"
+)
+
+// Leader election, and authentication of metrics requests.
+// +kubebuilder:rbac:groups=coordination.k8s.io,resources=leases,verbs=get;create;update,namespace=allowlistsync-system
+// +kubebuilder:rbac:groups="",resources=events,verbs=create;patch,namespace=allowlistsync-system
+// +kubebuilder:rbac:groups=authentication.k8s.io,resources=tokenreviews,verbs=create
+// +kubebuilder:rbac:groups=authorization.k8s.io,resources=subjectaccessreviews,verbs=create
+
+func run(ctx context.Context, o *options) error {
+	logger := logr.FromSlogHandler(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: o.logLevel}))
+	log.SetLogger(logger)
+	klog.SetLogger(logger)
+
+	mgr, err := newManager(o)
+	if err != nil {
+		return err
+	}
+	if err := watchOwnKinds(ctx, mgr); err != nil {
+		return err
+	}
+	if err := setupSync(ctx, mgr, o); err != nil {
+		return err
+	}
+	logger.Info("Starting", "version", version.String())
+	return mgr.Start(ctx)
+}
+
+func restConfig(o *options) (*rest.Config, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = o.kubeconfig
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil)
+	config, err := loader.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no cluster to connect to: set --kubeconfig or KUBECONFIG, or run in a pod")
+	}
+	if err == nil && o.namespace == "" {
+		o.namespace, _, err = loader.Namespace()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("loading the kubeconfig: %w", err)
+	}
+	config.UserAgent = "allowlistsync/" + version.String()
+	// The workers bound the requests, and the API server's fairness rules do the rest.
+	config.QPS = -1
+	config.DisableCompression = true
+	return config, nil
+}
+
+func newManager(o *options) (manager.Manager, error) {
+	config, err := restConfig(o)
+	if err != nil {
+		return nil, err
+	}
+	scheme := runtime.NewScheme()
+	if err := errors.Join(v1.AddToScheme(scheme), corev1.AddToScheme(scheme)); err != nil {
+		return nil, err
+	}
+	metrics := metricsserver.Options{BindAddress: o.metricsAddress, SecureServing: o.metricsSecure}
+	if o.metricsSecure {
+		metrics.FilterProvider = filters.WithAuthenticationAndAuthorization
+	}
+	mgr, err := manager.New(config, manager.Options{
+		Scheme:                        scheme,
+		Cache:                         cache.Options{DefaultTransform: cache.TransformStripManagedFields(), ReaderFailOnMissingInformer: true},
+		Metrics:                       metrics,
+		HealthProbeBindAddress:        o.probeAddress,
+		LeaderElection:                o.leaderElect,
+		LeaderElectionID:              "allowlistsync",
+		LeaderElectionNamespace:       o.namespace,
+		LeaderElectionReleaseOnCancel: true,
+		GracefulShutdownTimeout:       new(10 * time.Second),
+	})
+	if err != nil {
+		return nil, err
+	}
+	return mgr, mgr.AddHealthzCheck("ping", healthz.Ping)
+}
+
+// watchOwnKinds starts both caches on every replica, so that a standby is ready to take over.
+func watchOwnKinds(ctx context.Context, mgr manager.Manager) error {
+	for kind, object := range map[string]client.Object{
+		v1.AllowlistSynchronizerKind: &v1.AllowlistSynchronizer{},
+		v1.WorkloadAllowlistKind:     &v1.WorkloadAllowlist{},
+	} {
+		informer, err := mgr.GetCache().GetInformer(ctx, object)
+		if meta.IsNoMatchError(err) {
+			return fmt.Errorf("the CRD for %s (%s) is not installed; run: kubectl apply -f config/crd", kind, v1.GroupVersion)
+		}
+		if err != nil {
+			return fmt.Errorf("cannot reach the API server at %s: %w", mgr.GetConfig().Host, err)
+		}
+		err = mgr.AddReadyzCheck(kind, func(*http.Request) error {
+			if !informer.HasSynced() {
+				return errors.New("the cache has not synced")
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func setupSync(ctx context.Context, mgr manager.Manager, o *options) error {
+	storage, err := gcs.NewClient(ctx, o.storage)
+	if err != nil {
+		return err
+	}
+	_, err = controllers.Setup(mgr, storage, o.sync)
+	return err
+}

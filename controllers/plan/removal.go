@@ -1,0 +1,80 @@
+package plan
+
+import (
+	"slices"
+	"time"
+)
+
+const (
+	// lookLimit bounds the wait for scans, which normally end or stall within seconds.
+	lookLimit = time.Minute
+	// minPatience leaves room for two retries however short the grace period is.
+	minPatience = 5 * time.Second
+)
+
+// removal is the wait between an allowlist's retirement and its deletion. The
+// name may only have moved, and deleting it to create it again would open a gap.
+type removal struct {
+	since time.Time
+	// awaits are the scans that might find the name's new file.
+	awaits []awaitedScan
+}
+
+type awaitedScan struct {
+	view   *view
+	number int
+}
+
+// drop retires a slot on evidence from the bucket.
+func (s *State) drop(slot *slot) {
+	if !slot.dropped {
+		slot.dropped, slot.droppedAt = true, s.scansBegun
+	}
+}
+
+// beginRemoval runs when a worker first gets to a retired slot: by then a new
+// claimant from the same scan has had its turn, and at start-up every spec is in.
+func (s *State) beginRemoval(slot *slot) {
+	slot.removal = &removal{since: s.now()}
+	for _, v := range s.views {
+		if !v.exists() {
+			continue
+		}
+		// Listings are not atomic and synchronizers poll apart, so after evidence
+		// from a bucket, each of its readers must have looked again.
+		mustLook := slot.dropped && v.bucket == slot.file.bucket && !v.stalled
+		switch {
+		case mustLook && v.started <= slot.droppedAt:
+			s.requestScan(v)
+			slot.removal.awaits = append(slot.removal.awaits, awaitedScan{v, v.wanted})
+		case mustLook:
+			slot.removal.awaits = append(slot.removal.awaits, awaitedScan{v, v.started})
+		case !v.finished:
+			slot.removal.awaits = append(slot.removal.awaits, awaitedScan{v, v.wanted})
+		}
+	}
+}
+
+// hold returns the longest that a retired slot may still have to wait, and
+// whether that is only for scans or writes under way.
+func (s *State) hold(slot *slot) (wait time.Duration, brief bool) {
+	if slot.removal == nil {
+		return 0, false
+	}
+	waited := s.now().Sub(slot.removal.since)
+	looking := slices.ContainsFunc(slot.removal.awaits, func(a awaitedScan) bool {
+		return a.view.exists() && !a.view.stalled && a.view.looked < a.number
+	})
+	if looking && waited < lookLimit {
+		return lookLimit - waited, true
+	}
+	// A synchronizer in trouble may hold the successor. It gets some time, but
+	// not for ever: a revocation must go through.
+	troubled := slices.ContainsFunc(s.concerned(slot), func(v *view) bool {
+		return v.exists() && (v.writing > 0 || v.unread || slot.dropped && v.unchecked)
+	})
+	if patience := max(s.grace, minPatience); troubled && waited < patience {
+		return patience - waited, false
+	}
+	return 0, false
+}

@@ -1,0 +1,40 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+DIR ?= config/samples/bucket
+
+# disable_grpc_modules leaves out Cloud Storage's gRPC transport, which is not used.
+GO_STATIC = CGO_ENABLED=0 go
+TAGS = -tags=disable_grpc_modules
+LDFLAGS = -ldflags='-s -w -X github.com/allowlistsync/allowlistsync/internal/version.release=$(VERSION)'
+
+.PHONY: help build test demo sandbox lint generate control-plane clean
+
+help: ## List the targets.
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-10s %s\n", $$1, $$2}' Makefile
+
+build: ## Build the programs into bin/.
+	$(GO_STATIC) build $(TAGS) $(LDFLAGS) -o bin/ ./cmd/...
+
+test: control-plane ## Run every test, with the race detector.
+	go test -race -count=1 -timeout=40m ./...
+
+demo: control-plane ## Show the operator at work on a local API server.
+	@$(GO_STATIC) run $(TAGS) ./test/demo
+
+sandbox: control-plane ## Keep a local cluster up, with DIR as its bucket.
+	@$(GO_STATIC) build $(TAGS) -o bin/test/ ./test/sandbox
+	@exec bin/test/sandbox "$(DIR)"
+
+lint: ## Run go vet and golangci-lint.
+	$(GO_STATIC) vet $(TAGS) ./...
+	CGO_ENABLED=0 "$$(hack/tool.sh golangci-lint)/golangci-lint" run ./...
+
+generate: ## Write the deep copies, CRDs and RBAC role.
+	go tool controller-gen object paths=./api/...
+	go tool controller-gen crd paths=./api/v1 output:crd:dir=config/crd
+	go tool controller-gen rbac:roleName=allowlistsync paths='{./cmd/...,./controllers/...,./internal/...}' output:rbac:dir=config/rbac
+
+control-plane:
+	@hack/tool.sh control-plane >/dev/null
+
+clean: ## Remove what was built or installed.
+	rm -rf bin dist

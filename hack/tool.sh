@@ -1,0 +1,41 @@
+#!/usr/bin/env bash
+# Usage: hack/tool.sh NAME
+# Installs a development tool under bin/tools unless it is there, and prints the
+# directory that holds it. NAME is control-plane (kube-apiserver, etcd, kubectl),
+# golangci-lint, helm or actionlint.
+set -euo pipefail
+
+name=${1:?usage: hack/tool.sh NAME}
+case $name in
+control-plane)
+  conda="kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16"
+  module=sigs.k8s.io/controller-runtime/tools/setup-envtest@v0.25.3
+  ;;
+golangci-lint) conda=golangci-lint=2.12.2 module=github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2 ;;
+helm) conda=kubernetes-helm=4.2.0 module=helm.sh/helm/v4/cmd/helm@v4.2.0 ;;
+actionlint) conda=actionlint=1.7.12 module=github.com/rhysd/actionlint/cmd/actionlint@v1.7.12 ;;
+*) echo "hack/tool.sh: unknown tool $name" >&2 && exit 2 ;;
+esac
+
+if [[ $name == control-plane && -n ${KUBEBUILDER_ASSETS:-} ]]; then
+  echo "$KUBEBUILDER_ASSETS"
+  exit
+fi
+
+dir=$(cd "$(dirname "$0")/.." && pwd)/bin/tools/$name
+if [[ $(cat "$dir/.installed" 2>/dev/null) != "$conda" ]]; then
+  echo "Installing $name in $dir" >&2
+  rm -rf "$dir"
+  if command -v micromamba >/dev/null; then
+    # shellcheck disable=SC2086 # A list of packages.
+    micromamba create --yes --quiet --prefix "$dir" --override-channels --channel conda-forge $conda >&2
+  elif [[ $name == control-plane ]]; then
+    assets=$(go run "$module" use 1.34.x --print path)
+    mkdir -p "$dir"
+    ln -s "$assets" "$dir/bin"
+  else
+    GOBIN=$dir/bin go install "$module" >&2
+  fi
+  echo "$conda" >"$dir/.installed"
+fi
+echo "$dir/bin"

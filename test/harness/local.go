@@ -1,0 +1,53 @@
+package harness
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+)
+
+// Local is the stack that the demo and the sandbox show.
+type Local struct {
+	*Stack
+	Mirror  *Mirror
+	Manager *Manager
+}
+
+// RunLocal starts the stack with dir in its bucket, calls use, cleans up, and
+// exits. use's context ends on SIGINT, SIGTERM or SIGHUP.
+func RunLocal(dir string, use func(context.Context, *Local) error) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	err := runLocal(ctx, dir, use)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "error:", err)
+		os.Exit(1)
+	}
+}
+
+func runLocal(ctx context.Context, dir string, use func(context.Context, *Local) error) error {
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return fmt.Errorf("%q is not a directory", dir)
+	}
+	storage, err := StartStorage()
+	if err != nil {
+		return err
+	}
+	defer storage.Stop()
+	local := &Local{Mirror: &Mirror{Storage: storage, Dir: dir}}
+	if _, err := local.Mirror.Update(); err != nil {
+		return err
+	}
+	fmt.Println("Starting kube-apiserver, etcd, a fake bucket and the manager...")
+	if local.Stack, err = StartStack(); err != nil {
+		return err
+	}
+	defer local.Stop()
+	if local.Manager, err = local.StartManager(ctx, ManagerOptions{Storage: storage, Flags: []string{"--poll-interval=1s"}}); err != nil {
+		return err
+	}
+	defer local.Manager.Kill()
+	return use(ctx, local)
+}

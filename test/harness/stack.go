@@ -1,0 +1,83 @@
+package harness
+
+import (
+	"context"
+	"os"
+	"os/exec"
+
+	"k8s.io/client-go/rest"
+)
+
+// DefaultBucket is the manager's --bucket.
+const DefaultBucket = "allowlists"
+
+// Stack is a cluster with the CRDs and the role installed, and a built manager.
+type Stack struct {
+	*Cluster
+	ManagerBinary string
+}
+
+// StartStack builds the manager and starts the cluster.
+func StartStack() (*Stack, error) {
+	cluster, err := StartCluster()
+	if err != nil {
+		return nil, err
+	}
+	stack := &Stack{Cluster: cluster}
+	if stack.ManagerBinary, err = Build("manager", cluster.Dir); err == nil {
+		err = cluster.Install()
+	}
+	if err != nil {
+		cluster.Stop()
+		return nil, err
+	}
+	return stack, nil
+}
+
+// Manager is a running manager.
+type Manager struct {
+	*Process
+	// These are base URLs.
+	Probes, Metrics string
+}
+
+// ManagerOptions says how to run a manager.
+type ManagerOptions struct {
+	Storage *Storage
+	// Config replaces the cluster's ManagerConfig.
+	Config *rest.Config
+	// Flags and Env come last, so they override the harness's own.
+	Flags, Env []string
+}
+
+// StartManager runs the manager with every server on loopback, and waits until it is ready.
+func (s *Stack) StartManager(ctx context.Context, options ManagerOptions) (*Manager, error) {
+	if options.Config == nil {
+		options.Config = s.ManagerConfig
+	}
+	kubeconfig, err := s.WriteKubeconfig(options.Config)
+	if err != nil {
+		return nil, err
+	}
+	probes, metrics := FreeAddress(), FreeAddress()
+	cmd := exec.Command(s.ManagerBinary, append([]string{
+		"--kubeconfig=" + kubeconfig,
+		"--namespace=" + Namespace,
+		"--bucket=" + DefaultBucket,
+		"--health-probe-bind-address=" + probes,
+		"--metrics-bind-address=" + metrics,
+		"--metrics-secure=false",
+	}, options.Flags...)...)
+	cmd.Env = append(os.Environ(), options.Storage.Env()...)
+	cmd.Env = append(append(cmd.Env, "GORACE=atexit_sleep_ms=0"), options.Env...)
+	process, err := Start(s.Dir, cmd)
+	if err != nil {
+		return nil, err
+	}
+	m := &Manager{Process: process, Probes: "http://" + probes, Metrics: "http://" + metrics}
+	if err := m.WaitFor(ctx, m.Probes+"/readyz"); err != nil {
+		m.Kill()
+		return nil, err
+	}
+	return m, nil
+}

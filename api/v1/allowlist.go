@@ -47,10 +47,13 @@ type MatchingCriteria struct {
 	// Security settings of the whole pod.
 	SecurityContext *PodSecurityContext `json:"securityContext,omitempty"`
 	// The containers that the pod may have.
+	// +nullable
 	Containers []Container `json:"containers,omitempty"`
 	// The init containers that the pod may have.
+	// +nullable
 	InitContainers []Container `json:"initContainers,omitempty"`
 	// The volumes that the pod may have.
+	// +nullable
 	Volumes []Volume `json:"volumes,omitempty"`
 }
 

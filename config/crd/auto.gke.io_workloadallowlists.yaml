@@ -285,6 +285,7 @@ spec:
                   required:
                   - name
                   type: object
+                nullable: true
                 type: array
               hostIPC:
                 description: Whether the pod may share the node's IPC namespace.
@@ -509,6 +510,7 @@ spec:
                   required:
                   - name
                   type: object
+                nullable: true
                 type: array
               securityContext:
                 description: Security settings of the whole pod.
@@ -596,6 +598,7 @@ spec:
                   required:
                   - name
                   type: object
+                nullable: true
                 type: array
             type: object
           metadata:

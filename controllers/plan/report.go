@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
 )
@@ -30,19 +32,21 @@ func (s *State) Report(owner string) *Report {
 		return nil
 	}
 	report := &Report{Provisional: !v.finished, Files: make([]v1.ManagedAllowlistStatus, 0, len(v.files))}
+	// shown holds the paths whose failure some file's entry tells of.
+	shown := sets.New[allowlist.Path]()
 	for f := range v.files {
 		report.Files = append(report.Files, f.status(v))
+		if v.checkError(f) != nil {
+			shown.Insert(slices.Collect(allowlist.Selecting(f.name))...)
+		}
 	}
 	matched := v.matched()
 	for path, p := range v.paths {
 		if p.refused() && (report.Refusal == "" || p.err.Error() < report.Refusal) {
 			report.Refusal = p.err.Error()
 		}
-		// A failed wildcard's error must show, even if other paths vouch for the files known below it.
-		hidden := p.err != nil && path.IsWildcard() && !slices.ContainsFunc(report.Files, func(entry v1.ManagedAllowlistStatus) bool {
-			return entry.Phase != v1.PhaseInstalled && path.Selects(entry.FilePath)
-		})
-		if !matched.Has(path) || hidden {
+		// A failed wildcard may hide files, even if other paths vouch for those known below it.
+		if !matched.Has(path) || p.err != nil && path.IsWildcard() && !shown.Has(path) {
 			report.Files = append(report.Files, v1.ManagedAllowlistStatus{
 				FilePath: string(path), Phase: v1.PhaseFailed, LastError: cmp.Or(p.err, nothingAt(v.bucket, path)).Error(),
 			})

@@ -41,7 +41,7 @@ type slot struct {
 	aheadSince time.Time
 	deletedUID types.UID
 
-	// counted are the views whose busy and writing include this slot.
+	// counted are the views whose busy and writing include this slot, or whose status tells of its error.
 	counted       []*view
 	busy, writing bool
 }
@@ -169,7 +169,7 @@ func (s *State) recount(slot *slot, busy, writing bool) {
 		s.wake(v)
 	}
 	slot.counted, slot.busy, slot.writing = nil, busy, writing
-	if busy || writing {
+	if busy || writing || slot.err != nil {
 		slot.counted = concerned
 	}
 }

@@ -1,0 +1,74 @@
+package scenarios
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/rest"
+
+	"github.com/allowlistsync/allowlistsync/test/harness"
+)
+
+// refusal runs the manager, and returns the one line with which it gives up.
+func (s *scenario) refusal(flags ...string) string {
+	cmd := stack.Command(stack.ManagerBinary, append([]string{"--health-probe-bind-address=0", "--metrics-bind-address=0"}, flags...)...)
+	cmd.Env = append(cmd.Env, append(s.bucket.Env(), "GORACE=atexit_sleep_ms=0")...)
+	out, err := cmd.CombinedOutput()
+	require.Error(s, err)
+	assert.Equal(s, 1, strings.Count(string(out), "\n"), "%s", out)
+	return string(out)
+}
+
+func TestAWrongStartGivesOneClearLine(t *testing.T) {
+	s := prepare(t)
+	for flags, want := range map[string]string{
+		"--buckit=b":                            "unknown flag: --buckit",
+		"--anonymous":                           "set --bucket or --allowed-sources",
+		"--bucket=gs://b":                       "--bucket: ",
+		"--allowed-sources=gs://b/dir/":         "write dir/*",
+		"--bucket=b --poll-interval=5":          "--poll-interval",
+		"--bucket=b --poll-interval=0s":         "--poll-interval",
+		"--bucket=b --leader-elect false":       "unexpected argument",
+		"--bucket=b --metrics-bind-address=80":  "--metrics-bind-address",
+		"--bucket=b --kubeconfig=/no/such/file": "kubeconfig",
+	} {
+		assert.Contains(t, s.refusal(strings.Fields(flags)...), want)
+	}
+
+	withoutCRDs := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/api" && r.URL.Path != "/apis" {
+			w.WriteHeader(http.StatusNotFound)
+		}
+		_, _ = w.Write([]byte("{}"))
+	}))
+	defer withoutCRDs.Close()
+	kubeconfig, err := stack.WriteKubeconfig(&rest.Config{Host: withoutCRDs.URL})
+	require.NoError(t, err)
+	assert.Contains(t, s.refusal("--bucket=b", "--kubeconfig="+kubeconfig), "is not installed")
+	withoutCRDs.Close()
+	assert.Contains(t, s.refusal("--bucket=b", "--kubeconfig="+kubeconfig), "cannot reach the API server")
+
+	out, err := harness.Run(stack.Command(stack.ManagerBinary, "--version"))
+	require.NoError(t, err)
+	assert.Regexp(t, `^allowlistsync \S+\n$`, out)
+}
+
+func TestAHangingBucketFailsNoProbeAndDelaysNoStop(t *testing.T) {
+	s := start(t, "--leader-elect")
+	s.bucket.FailAll(harness.Fault{Hang: true})
+	s.create(harness.Synchronizer("s", "v/*"))
+	s.reports("s", phases{"v/*": failed})
+	for _, probe := range []string{"/healthz", "/readyz"} {
+		_, err := harness.Get(s.ctx, s.manager.Probes+probe)
+		require.NoError(t, err)
+	}
+	s.stopManager()
+	for line := range strings.Lines(s.manager.Log()) {
+		assert.True(t, json.Valid([]byte(line)), line)
+	}
+}

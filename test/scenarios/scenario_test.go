@@ -1,0 +1,292 @@
+// Package scenarios runs the real manager, with only its generated role, against
+// a real API server. Both kinds are cluster-scoped, so scenarios run one at a time.
+package scenarios
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	eventsv1 "k8s.io/api/events/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/allowlistsync/allowlistsync/api/v1"
+	"github.com/allowlistsync/allowlistsync/test/harness"
+)
+
+// patience is how long a scenario waits for something that should happen at once.
+const patience = 30 * time.Second
+
+var stack *harness.Stack
+
+func TestMain(m *testing.M) {
+	var err error
+	if stack, err = harness.StartStack(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	defer stack.Stop()
+	m.Run()
+}
+
+// scenario has its own bucket and manager, and leaves the cluster empty.
+type scenario struct {
+	*testing.T
+	ctx     context.Context
+	bucket  *harness.Storage
+	api     *harness.Proxy
+	manager *harness.Manager
+	flags   []string
+	env     []string
+}
+
+// prepare returns a scenario whose manager is not yet running. Unless the flags
+// say otherwise, it polls so rarely that only the scenario makes it sync.
+func prepare(t *testing.T, flags ...string) *scenario {
+	s := &scenario{T: t, ctx: t.Context(), flags: append([]string{"--poll-interval=1h"}, flags...)}
+	var err error
+	s.bucket, err = harness.StartStorage()
+	require.NoError(t, err)
+	s.api, err = harness.StartProxy(stack.ManagerConfig)
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		s.api.Stop()
+		s.bucket.Stop()
+		require.NoError(t, stack.Clear(context.Background()))
+	})
+	return s
+}
+
+func start(t *testing.T, flags ...string) *scenario {
+	s := prepare(t, flags...)
+	s.startManager()
+	return s
+}
+
+func (s *scenario) startManager(flags ...string) *harness.Manager {
+	manager, err := stack.StartManager(s.ctx, harness.ManagerOptions{
+		Storage: s.bucket, Config: s.api.Config, Flags: slices.Concat(s.flags, flags), Env: s.env,
+	})
+	require.NoError(s, err)
+	s.manager = manager
+	s.checkAtEnd(manager.Process)
+	return manager
+}
+
+func (s *scenario) checkAtEnd(process *harness.Process) {
+	s.Cleanup(func() {
+		process.Kill()
+		log := process.Log()
+		for _, sign := range []string{"DATA RACE", "panic", "is forbidden: User"} {
+			assert.False(s, strings.Contains(log, sign), "the manager's log has %q", sign)
+		}
+		if s.Failed() {
+			s.Logf("the end of the manager's log:\n%s", log[max(0, len(log)-6000):])
+		}
+	})
+}
+
+func (s *scenario) stopManager() { require.NoError(s, s.manager.Stop()) }
+
+func (s *scenario) eventually(check func(t *assert.CollectT)) {
+	s.Helper()
+	require.EventuallyWithT(s, check, patience, 15*time.Millisecond)
+}
+
+func (s *scenario) kubectl(stdin string, args ...string) string {
+	s.Helper()
+	out, err := stack.Kubectl(stdin, args...)
+	require.NoError(s, err)
+	return out
+}
+
+// put stores a file that defines one allowlist.
+func (s *scenario) put(file, name, image string) int64 {
+	return s.bucket.Put(file, harness.Allowlist(name, image))
+}
+
+func (s *scenario) create(object client.Object) {
+	s.Helper()
+	require.NoError(s, stack.Client.Create(s.ctx, object))
+}
+
+func (s *scenario) delete(object client.Object) {
+	s.Helper()
+	require.NoError(s, stack.Client.Delete(s.ctx, object))
+}
+
+// install creates a synchronizer and waits until it is Ready.
+func (s *scenario) install(name string, paths ...string) *v1.AllowlistSynchronizer {
+	s.Helper()
+	s.create(harness.Synchronizer(name, paths...))
+	return s.ready(name)
+}
+
+func (s *scenario) synchronizer(name string) *v1.AllowlistSynchronizer {
+	object := &v1.AllowlistSynchronizer{}
+	assert.NoError(s, stack.Client.Get(s.ctx, client.ObjectKey{Name: name}, object))
+	return object
+}
+
+func (s *scenario) allowlist(name string) *v1.WorkloadAllowlist {
+	s.Helper()
+	object := &v1.WorkloadAllowlist{}
+	require.NoError(s, stack.Client.Get(s.ctx, client.ObjectKey{Name: name}, object))
+	return object
+}
+
+func edit[T client.Object](s *scenario, object T, change func(T)) {
+	s.Helper()
+	require.NoError(s, retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		if err := stack.Client.Get(s.ctx, client.ObjectKeyFromObject(object), object); err != nil {
+			return err
+		}
+		change(object)
+		return stack.Client.Update(s.ctx, object)
+	}))
+}
+
+func (s *scenario) setPaths(name string, paths ...string) {
+	s.Helper()
+	edit(s, harness.Synchronizer(name), func(o *v1.AllowlistSynchronizer) { o.Spec.AllowlistPaths = paths })
+}
+
+func (s *scenario) ready(name string) (object *v1.AllowlistSynchronizer) {
+	s.Helper()
+	s.eventually(func(t *assert.CollectT) {
+		object = s.synchronizer(name)
+		assert.True(t, harness.Ready(object), "%s is not Ready: %+v", name, object.Status.Conditions)
+	})
+	return object
+}
+
+// syncNow asks for a sync and waits for its result.
+func (s *scenario) syncNow(name string) (object *v1.AllowlistSynchronizer) {
+	s.Helper()
+	request := time.Now().Format(time.RFC3339Nano)
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, v1.SyncRequestAnnotation, request)
+	require.NoError(s, stack.Client.Patch(s.ctx, harness.Synchronizer(name), client.RawPatch(types.MergePatchType, patch)))
+	s.eventually(func(t *assert.CollectT) {
+		object = s.synchronizer(name)
+		assert.Equal(t, request, object.Status.LastHandledSyncRequest)
+	})
+	return object
+}
+
+// phases maps a file to its phase.
+type phases map[string]v1.Phase
+
+func phasesOf(object *v1.AllowlistSynchronizer) phases {
+	got := phases{}
+	for _, entry := range object.Status.ManagedAllowlistStatus {
+		got[entry.FilePath] = entry.Phase
+	}
+	return got
+}
+
+// reports waits until the current generation has these phases, and checks that Ready agrees.
+func (s *scenario) reports(name string, want phases) (object *v1.AllowlistSynchronizer) {
+	s.Helper()
+	s.eventually(func(t *assert.CollectT) {
+		object = s.synchronizer(name)
+		assert.Equal(t, object.Generation, object.Status.ObservedGeneration)
+		assert.Equal(t, want, phasesOf(object), "%+v", object.Status.Conditions)
+	})
+	allInstalled := !slices.ContainsFunc(object.Status.ManagedAllowlistStatus, func(e v1.ManagedAllowlistStatus) bool { return e.Phase != v1.PhaseInstalled })
+	assert.Equal(s, allInstalled, harness.Ready(object))
+	return object
+}
+
+func entry(object *v1.AllowlistSynchronizer, file string) v1.ManagedAllowlistStatus {
+	for _, entry := range object.Status.ManagedAllowlistStatus {
+		if entry.FilePath == file {
+			return entry
+		}
+	}
+	return v1.ManagedAllowlistStatus{}
+}
+
+func condition(object *v1.AllowlistSynchronizer, kind string) metav1.Condition {
+	if found := meta.FindStatusCondition(object.Status.Conditions, kind); found != nil {
+		return *found
+	}
+	return metav1.Condition{}
+}
+
+// images maps an allowlist's name to its image.
+type images map[string]string
+
+func (s *scenario) installed() images {
+	var list v1.WorkloadAllowlistList
+	assert.NoError(s, stack.Client.List(s.ctx, &list))
+	got := images{}
+	for i := range list.Items {
+		got[list.Items[i].Name] = harness.Image(&list.Items[i])
+	}
+	return got
+}
+
+// holds waits until the cluster has exactly these allowlists.
+func (s *scenario) holds(want images) {
+	s.Helper()
+	s.eventually(func(t *assert.CollectT) { assert.Equal(t, want, s.installed()) })
+}
+
+// watchAllowlists returns a function that lists every change since, as in "DELETED name".
+func (s *scenario) watchAllowlists() (changes func() []string) {
+	var list v1.WorkloadAllowlistList
+	require.NoError(s, stack.Client.List(s.ctx, &list))
+	watcher, err := stack.Client.Watch(s.ctx, &list, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: list.ResourceVersion}})
+	require.NoError(s, err)
+	s.Cleanup(watcher.Stop)
+	return sync.OnceValue(func() (seen []string) {
+		// A marker shows that the watch has delivered everything before it.
+		marker := &v1.WorkloadAllowlist{ObjectMeta: metav1.ObjectMeta{Name: "end-of-watch"}}
+		s.create(marker)
+		defer s.delete(marker)
+		for event := range watcher.ResultChan() {
+			require.NotEqual(s, watch.Error, event.Type)
+			name := event.Object.(client.Object).GetName()
+			if name == marker.Name {
+				break
+			}
+			seen = append(seen, string(event.Type)+" "+name)
+		}
+		return seen
+	})
+}
+
+// writes counts the manager's writes, as in "update workloadallowlists", since the last call.
+func (s *scenario) writes() map[string]int {
+	counts := map[string]int{}
+	for _, call := range s.api.TakeCalls() {
+		if call.IsWrite() && call.Resource != "events" && call.Resource != "leases" {
+			counts[call.Verb+" "+filepath.Join(call.Resource, call.Subresource)]++
+		}
+	}
+	return counts
+}
+
+// events returns "Reason: note" for each Event on an object.
+func (s *scenario) events(object client.Object) (notes []string) {
+	var list eventsv1.EventList
+	assert.NoError(s, stack.Client.List(s.ctx, &list, client.MatchingFields{"regarding.uid": string(object.GetUID())}))
+	slices.SortFunc(list.Items, func(a, b eventsv1.Event) int { return a.EventTime.Compare(b.EventTime.Time) })
+	for _, event := range list.Items {
+		notes = append(notes, event.Reason+": "+event.Note)
+	}
+	return notes
+}

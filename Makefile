@@ -1,4 +1,6 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+SEED ?= 0
+FUZZTIME ?= 1m
 DIR ?= config/samples/bucket
 
 # disable_grpc_modules leaves out Cloud Storage's gRPC transport, which is not used.
@@ -6,7 +8,7 @@ GO_STATIC = CGO_ENABLED=0 go
 TAGS = -tags=disable_grpc_modules
 LDFLAGS = -ldflags='-s -w -X github.com/allowlistsync/allowlistsync/internal/version.release=$(VERSION)'
 
-.PHONY: help build test demo sandbox lint generate control-plane clean
+.PHONY: help build test demo sandbox soak fuzz bench lint generate control-plane clean
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-10s %s\n", $$1, $$2}' Makefile
@@ -23,6 +25,16 @@ demo: control-plane ## Show the operator at work on a local API server.
 sandbox: control-plane ## Keep a local cluster up, with DIR as its bucket.
 	@$(GO_STATIC) build $(TAGS) -o bin/test/ ./test/sandbox
 	@exec bin/test/sandbox "$(DIR)"
+
+soak: control-plane ## Run the fault model for 10,000 steps, then show that it catches broken rules. SEED repeats a run.
+	$(GO_STATIC) test $(TAGS) -count=1 -timeout=2h -v ./test/model -steps=10000 -seed=$(SEED) -mutants
+
+fuzz: ## Fuzz the path matcher and the file decoder.
+	$(GO_STATIC) test ./internal/allowlist -run='^$$' -fuzz=FuzzPath -fuzztime=$(FUZZTIME)
+	$(GO_STATIC) test ./internal/allowlist -run='^$$' -fuzz=FuzzDecode -fuzztime=$(FUZZTIME)
+
+bench: control-plane ## Measure on Linux, beside Flux if FLUX_DIR is set. CASES is a pattern that picks cases.
+	@$(GO_STATIC) run $(TAGS) ./test/bench -cases='$(CASES)'
 
 lint: ## Run go vet and golangci-lint.
 	$(GO_STATIC) vet $(TAGS) ./...

@@ -12,8 +12,13 @@ import (
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
 )
 
-// firstRetry is the pause after a first failure. It doubles up to the poll interval.
-const firstRetry = time.Second
+const (
+	// firstRetry is the pause after a first failure. It doubles up to the poll interval.
+	firstRetry = time.Second
+	// notifiedSpacing is the least time between two scans started by
+	// notifications, so that a burst of them collapses into a few.
+	notifiedSpacing = 250 * time.Millisecond
+)
 
 // schedule says when a synchronizer next reads its bucket.
 type schedule struct {
@@ -34,6 +39,20 @@ func (s *schedule) abandonScan() {
 	if s.running != nil {
 		s.running.cancel()
 		s.running = nil
+	}
+}
+
+// Notify brings forward the next scan of each synchronizer that selects an object.
+// The bucket, not the notification, says what changed, so a wrong one is harmless.
+func (c *Controller) Notify(bucket, name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, owner := range c.state.Selecting(bucket, name) {
+		s := c.synchronizers[owner]
+		if due := s.began.Add(notifiedSpacing); s.due.IsZero() || due.Before(s.due) {
+			s.due = due
+			c.enqueue(owner)
+		}
 	}
 }
 

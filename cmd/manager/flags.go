@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"regexp"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -19,10 +20,13 @@ import (
 // off is the bind address that turns a server off.
 const off = "0"
 
+var subscriptionName = regexp.MustCompile(`^projects/[^/\s]+/subscriptions/[^/\s]+$`)
+
 type options struct {
 	sync           controllers.Options
 	storage        gcs.Options
 	allowedSources []string
+	subscription   string
 
 	metricsAddress string
 	metricsSecure  bool
@@ -47,6 +51,7 @@ func (o *options) flags() *pflag.FlagSet {
 	f.StringVar(&o.storage.Endpoint, "storage-endpoint", "", "The URL of a private or regional Cloud Storage endpoint.")
 	f.DurationVar(&o.sync.PollInterval, "poll-interval", time.Minute, "The longest time between two checks of the bucket.")
 	f.DurationVar(&o.sync.SyncTimeout, "sync-timeout", time.Minute, "The deadline of one attempt against the bucket.")
+	f.StringVar(&o.subscription, "subscription", "", "A Pub/Sub subscription, projects/P/subscriptions/S, that carries the bucket's notifications.")
 	f.DurationVar(&o.sync.OrphanGrace, "orphan-grace", 30*time.Second, "How long allowlists outlive their deleted synchronizer.")
 	f.StringVar(&o.metricsAddress, "metrics-bind-address", ":8443", "Where to serve /metrics; 0 turns it off.")
 	f.BoolVar(&o.metricsSecure, "metrics-secure", true, "Serve metrics over HTTPS with Kubernetes authentication.")
@@ -92,6 +97,8 @@ func (o *options) completeSync() (err error) {
 		return errors.New("--sync-timeout must be above 0")
 	case o.sync.OrphanGrace < 0:
 		return errors.New("--orphan-grace cannot be negative")
+	case o.subscription != "" && !subscriptionName.MatchString(o.subscription):
+		return fmt.Errorf("--subscription: write projects/PROJECT/subscriptions/NAME, not %q", o.subscription)
 	case o.sync.Bucket == "" && len(o.allowedSources) == 0:
 		// With no source allowed, starting would uninstall every allowlist.
 		return errors.New("no source is allowed: set --bucket or --allowed-sources")

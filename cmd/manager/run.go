@@ -137,6 +137,15 @@ func setupSync(ctx context.Context, mgr manager.Manager, o *options) error {
 	if err != nil {
 		return err
 	}
-	_, err = controllers.Setup(mgr, storage, o.sync)
-	return err
+	controller, err := controllers.Setup(mgr, storage, o.sync)
+	if err != nil || o.subscription == "" {
+		return err
+	}
+	// Like the controller this runs only on the leader, so a standby takes no messages from it.
+	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
+		gcs.Subscribe(ctx, o.subscription, controller.Notify, func(err error) {
+			mgr.GetLogger().Error(err, "Cannot receive notifications; polling carries on", "subscription", o.subscription)
+		})
+		return nil
+	}))
 }

@@ -23,6 +23,8 @@ const (
 	// maxRounds bounds how often an attempt starts over because a file was
 	// replaced between the listing and the read.
 	maxRounds = 3
+	// maxDecoding bounds memory: while it is parsed, a file can take a hundred times its size.
+	maxDecoding = 2
 )
 
 // Storage is the part of gcs.Client that a Fetcher needs.
@@ -40,11 +42,12 @@ type Fetcher struct {
 	timeout  time.Duration
 	contents contents
 	shared   chan struct{}
+	decoding chan struct{}
 }
 
 // New returns a Fetcher whose attempts last no longer than timeout.
 func New(storage Storage, timeout time.Duration) *Fetcher {
-	return &Fetcher{storage: storage, timeout: timeout, shared: make(chan struct{}, sharedRequests)}
+	return &Fetcher{storage: storage, timeout: timeout, shared: make(chan struct{}, sharedRequests), decoding: make(chan struct{}, maxDecoding)}
 }
 
 // Scan makes one attempt. Each time the bucket keeps it waiting, it passes
@@ -252,6 +255,8 @@ func (r *round) download(ctx context.Context, object gcs.Object) {
 		case err != nil:
 			return nil, err
 		}
+		r.decoding <- struct{}{}
+		defer func() { <-r.decoding }()
 		return plan.Decode(data), nil
 	})
 	r.record(func(scan *plan.Scan) {

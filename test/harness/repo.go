@@ -39,17 +39,23 @@ func Tool(name string) (string, error) {
 }
 
 // Build compiles a program in cmd/ into dir: with the race detector if the
-// caller has it, and otherwise as a release is built.
+// caller has it, and otherwise as BuildRelease does.
 func Build(program, dir string) (string, error) {
-	binary := filepath.Join(dir, program)
-	cmd := exec.Command("go", "build", "-o", binary)
-	cmd.Dir = Path("cmd", program)
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		cmd.Args = append(cmd.Args, "-race")
-	} else {
-		cmd.Args = append(cmd.Args, "-tags=disable_grpc_modules")
-		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+		return build(program, dir, "CGO_ENABLED=1", "-race")
 	}
+	return BuildRelease(program, dir)
+}
+
+// BuildRelease compiles a program in cmd/ into dir as a release is built.
+func BuildRelease(program, dir string, flags ...string) (string, error) {
+	return build(program, dir, "CGO_ENABLED=0", append(flags, "-tags=disable_grpc_modules")...)
+}
+
+func build(program, dir, env string, flags ...string) (string, error) {
+	binary := filepath.Join(dir, program)
+	cmd := exec.Command("go", append([]string{"build", "-o", binary}, flags...)...)
+	cmd.Dir, cmd.Env = Path("cmd", program), append(os.Environ(), env)
 	_, err := Run(cmd)
 	return binary, err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"os/exec"
+	"slices"
 
 	"k8s.io/client-go/rest"
 )
@@ -46,6 +47,8 @@ type ManagerOptions struct {
 	Storage *Storage
 	// Config replaces the cluster's ManagerConfig.
 	Config *rest.Config
+	// Command replaces the stack's ManagerBinary.
+	Command []string
 	// Flags and Env come last, so they override the harness's own.
 	Flags, Env []string
 }
@@ -60,14 +63,17 @@ func (s *Stack) StartManager(ctx context.Context, options ManagerOptions) (*Mana
 		return nil, err
 	}
 	probes, metrics := FreeAddress(), FreeAddress()
-	cmd := exec.Command(s.ManagerBinary, append([]string{
+	if options.Command == nil {
+		options.Command = []string{s.ManagerBinary}
+	}
+	cmd := exec.Command(options.Command[0], slices.Concat(options.Command[1:], []string{
 		"--kubeconfig=" + kubeconfig,
 		"--namespace=" + Namespace,
 		"--bucket=" + DefaultBucket,
 		"--health-probe-bind-address=" + probes,
 		"--metrics-bind-address=" + metrics,
 		"--metrics-secure=false",
-	}, options.Flags...)...)
+	}, options.Flags)...)
 	cmd.Env = append(os.Environ(), options.Storage.Env()...)
 	cmd.Env = append(append(cmd.Env, "GORACE=atexit_sleep_ms=0"), options.Env...)
 	process, err := Start(s.Dir, cmd)

@@ -60,7 +60,11 @@ func (s *Storage) Stop() {
 
 // Env points a Cloud Storage client here, and keeps it from looking for credentials elsewhere.
 func (s *Storage) Env() []string {
-	return []string{"STORAGE_EMULATOR_HOST=" + s.URL, "GOOGLE_APPLICATION_CREDENTIALS=" + Path("no-such-credentials.json")}
+	return []string{
+		"STORAGE_EMULATOR_HOST=" + s.URL,
+		"GOOGLE_APPLICATION_CREDENTIALS=" + Path("no-such-credentials.json"),
+		"GCE_METADATA_HOST=" + s.server.Listener.Addr().String(),
+	}
 }
 
 // CreateBucket adds an empty bucket.

@@ -51,6 +51,7 @@ type scenario struct {
 	manager *harness.Manager
 	flags   []string
 	env     []string
+	command []string
 }
 
 // prepare returns a scenario whose manager is not yet running. Unless the flags
@@ -78,7 +79,7 @@ func start(t *testing.T, flags ...string) *scenario {
 
 func (s *scenario) startManager(flags ...string) *harness.Manager {
 	manager, err := stack.StartManager(s.ctx, harness.ManagerOptions{
-		Storage: s.bucket, Config: s.api.Config, Flags: slices.Concat(s.flags, flags), Env: s.env,
+		Storage: s.bucket, Config: s.api.Config, Flags: slices.Concat(s.flags, flags), Env: s.env, Command: s.command,
 	})
 	require.NoError(s, err)
 	s.manager = manager

@@ -1,0 +1,227 @@
+// Package model runs the real manager through random changes and faults, and
+// checks everything it does against a simple model.
+package model
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/allowlistsync/allowlistsync/api/v1"
+	"github.com/allowlistsync/allowlistsync/test/harness"
+)
+
+const (
+	patience = 20 * time.Second
+	grace    = 400 * time.Millisecond
+	// marker is a foreign allowlist. Touching it shows how far the watch has come.
+	marker = "marker"
+)
+
+var (
+	steps = flag.Int("steps", 300, "how many random steps to take")
+	seed  = flag.Uint64("seed", 1, "the seed of the steps; 0 picks one")
+	stack *harness.Stack
+
+	errWantedDeleted = errors.New("an allowlist that is still wanted was deleted")
+	errBadInstall    = errors.New("something was installed that never was a valid file in an allowed source")
+	errUntrueReady   = errors.New("a synchronizer was Ready with content that is not in the cluster")
+	errUnsettled     = errors.New("the cluster did not settle to the model")
+)
+
+func TestMain(m *testing.M) {
+	var err error
+	if stack, err = harness.StartStack(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	defer stack.Stop()
+	m.Run()
+}
+
+func TestFaultsLoseNothing(t *testing.T) {
+	if *seed == 0 {
+		*seed = rand.Uint64()
+	}
+	t.Logf("seed %d, %d steps", *seed, *steps)
+	require.NoError(t, explore(t, stack.ManagerBinary, *seed, *steps), "repeat the steps with: make soak SEED=%d", *seed)
+}
+
+// run is one exploration. It goes in rounds: some steps, then calm until the
+// cluster has settled, then an audit of all that the watches saw.
+type run struct {
+	ctx     context.Context
+	random  *rand.Rand
+	binary  string
+	bucket  *harness.Storage
+	api     *harness.Proxy
+	manager *harness.Manager
+	thaw    func()
+	history history
+	marker  *v1.WorkloadAllowlist
+
+	world       world
+	uploads     map[string]upload
+	generations map[int64]upload
+	// tampered holds the resourceVersions that the test wrote and the UIDs that it deleted.
+	tampered map[string]bool
+
+	// worlds and log cover the present round.
+	worlds []world
+	log    []string
+}
+
+func explore(t *testing.T, binary string, seed uint64, steps int) (err error) {
+	r := &run{
+		ctx: t.Context(), random: rand.New(rand.NewPCG(seed, 0)), binary: binary, thaw: func() {},
+		marker:  &v1.WorkloadAllowlist{ObjectMeta: metav1.ObjectMeta{Name: marker}},
+		world:   world{map[string]upload{}, map[string][]string{}},
+		uploads: map[string]upload{}, generations: map[int64]upload{}, tampered: map[string]bool{},
+	}
+	require.NoError(t, stack.Clear(r.ctx))
+	r.bucket, err = harness.StartStorage()
+	require.NoError(t, err)
+	defer r.bucket.Stop()
+	r.api, err = harness.StartProxy(stack.ManagerConfig)
+	require.NoError(t, err)
+	defer r.api.Stop()
+	require.NoError(t, stack.Client.Create(r.ctx, r.marker))
+	require.NoError(t, errors.Join(r.history.record(r.ctx, &v1.WorkloadAllowlistList{}), r.history.record(r.ctx, &v1.AllowlistSynchronizerList{})))
+	require.NoError(t, r.startManager())
+	defer func() { r.manager.Kill() }()
+
+	for taken, start := 0, (cluster{}); taken < steps; {
+		n := 1 + r.random.IntN(16)
+		taken += n
+		before := start
+		if start, err = r.round(start, n); err != nil {
+			log := r.manager.Log()
+			return fmt.Errorf("by step %d: %w\nthe round began with %v\nand %+v\nits steps:\n  %s\nthe manager's log ends:\n%s",
+				taken, err, before, r.worlds[0], strings.Join(r.log, "\n  "), log[max(0, len(log)-4000):])
+		}
+	}
+	return nil
+}
+
+func (r *run) startManager() error {
+	manager, err := stack.StartManager(r.ctx, harness.ManagerOptions{
+		Storage: r.bucket, Config: r.api.Config, Command: []string{r.binary},
+		Flags: []string{allowedSources, "--poll-interval=60ms", "--sync-timeout=1500ms", "--orphan-grace=" + grace.String()},
+		Env:   []string{"GORACE=halt_on_error=1"},
+	})
+	if err == nil {
+		r.manager = manager
+	}
+	return err
+}
+
+func (r *run) round(start cluster, steps int) (cluster, error) {
+	r.worlds, r.log = []world{r.world.clone()}, nil
+	// An edit that the manager never saw, of an allowlist whose file is broken,
+	// cannot be undone. So a round has edits or restarts, not both.
+	mayRestart := r.random.IntN(3) == 0
+	for range steps {
+		if err := r.step(mayRestart); err != nil {
+			return nil, err
+		}
+		time.Sleep(pick(r.random, []time.Duration{0, 0, 2, 10, 40}) * time.Millisecond)
+	}
+	r.bucket.Intercept(nil)
+	r.api.Intercept(nil)
+	r.thaw()
+
+	end, settleErr := r.settle()
+	r.marker.Labels = map[string]string{"at": r.marker.ResourceVersion}
+	if err := stack.Client.Update(r.ctx, r.marker); err != nil {
+		return nil, fmt.Errorf("the foreign allowlist was touched: %w", err)
+	}
+	events, err := r.history.take(r.ctx, r.marker)
+	if err != nil {
+		return nil, err
+	}
+	return end, errors.Join(r.audit(start, events), settleErr)
+}
+
+// settle waits until the cluster equals the model, then checks that writes to allowlists have stopped.
+func (r *run) settle() (end cluster, err error) {
+	if err := r.syncAll(); err != nil {
+		return nil, err
+	}
+	// A write whose answer was lost may be repeated once more, so calm is waited for too.
+	err = harness.Poll(r.ctx, patience, func() error {
+		r.api.TakeCalls()
+		if end, err = r.compare(); err != nil {
+			return err
+		}
+		if err := r.syncAll(); err != nil {
+			return err
+		}
+		if slices.ContainsFunc(r.api.TakeCalls(), func(c harness.Call) bool { return c.IsWrite() && c.Resource == "workloadallowlists" }) {
+			return errors.New("allowlists are still being written")
+		}
+		return nil
+	})
+	r.bucket.TakeRequests()
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", errUnsettled, err)
+	}
+	return end, nil
+}
+
+func (r *run) syncAll() error {
+	request := strconv.FormatInt(time.Now().UnixNano(), 10)
+	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, v1.SyncRequestAnnotation, request))
+	for sync := range r.world.specs {
+		if err := stack.Client.Patch(r.ctx, harness.Synchronizer(sync), patch); err != nil {
+			return err
+		}
+	}
+	return harness.Poll(r.ctx, patience, func() error {
+		var list v1.AllowlistSynchronizerList
+		err := stack.Client.List(r.ctx, &list)
+		for _, sync := range list.Items {
+			if sync.Status.LastHandledSyncRequest != request {
+				return fmt.Errorf("%w: %s has not handled a sync request", errUnsettled, sync.Name)
+			}
+		}
+		return err
+	})
+}
+
+func (r *run) compare() (cluster, error) {
+	var (
+		allowlists    v1.WorkloadAllowlistList
+		synchronizers v1.AllowlistSynchronizerList
+	)
+	if err := errors.Join(stack.Client.List(r.ctx, &allowlists), stack.Client.List(r.ctx, &synchronizers)); err != nil {
+		return nil, err
+	}
+	c := cluster{}
+	for _, a := range allowlists.Items {
+		if a.Name != marker {
+			c[a.Name] = summarise(&a)
+		}
+	}
+	if err := r.world.mismatch(c, r.uploads); err != nil {
+		return nil, fmt.Errorf("%w, in %v", err, c)
+	}
+	for _, sync := range synchronizers.Items {
+		if want := r.world.ready(sync.Name, c); harness.Ready(&sync) != want {
+			return nil, fmt.Errorf("%s should have Ready=%t, in %v: %+v", sync.Name, want, c, sync.Status)
+		}
+	}
+	return c, nil
+}

@@ -1,0 +1,48 @@
+package model
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/allowlistsync/allowlistsync/test/harness"
+)
+
+var mutants = flag.Bool("mutants", false, "also run managers with one rule broken on purpose")
+
+// A model that never fails proves nothing. Each of these managers is built with
+// one line replaced, and must break the invariant named.
+func TestTheModelCatchesABrokenRule(t *testing.T) {
+	if !*mutants {
+		t.Skip("make soak runs this")
+	}
+	for name, m := range map[string]struct {
+		file, line, broken string
+		want               error
+	}{
+		"a failed listing counts as empty": {"scan.go", "done && err == nil {", "done || err == nil {", errWantedDeleted},
+		"every source is allowed":          {"view.go", "case !s.allowed.Allow(source):", "case false:", errBadInstall},
+		"a write is taken for granted":     {"report.go", "if trouble != nil {", "if entry.Generation = f.generation; false {", errUntrueReady},
+		"edits are not undone":             {"live.go", "allowlist.Digest(a),", "a.Annotations[v1.DigestAnnotation],", errUnsettled},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir, original := t.TempDir(), harness.Path("controllers", "plan", m.file)
+			source := harness.ReadFile(t, original)
+			require.Equal(t, 1, strings.Count(source, m.line), "the line to break has changed")
+			mutant, overlay := filepath.Join(dir, m.file), filepath.Join(dir, "overlay.json")
+			require.NoError(t, os.WriteFile(mutant, []byte(strings.Replace(source, m.line, m.broken, 1)), 0o600))
+			require.NoError(t, os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace":{%q:%q}}`, original, mutant), 0o600))
+			binary, err := harness.BuildRelease("manager", dir, "-overlay="+overlay)
+			require.NoError(t, err)
+
+			err = explore(t, binary, 1, 3000)
+			require.ErrorIs(t, err, m.want)
+			t.Log(strings.SplitN(err.Error(), "\n", 2)[0])
+		})
+	}
+}

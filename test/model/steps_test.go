@@ -1,0 +1,200 @@
+package model
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/allowlistsync/allowlistsync/api/v1"
+	"github.com/allowlistsync/allowlistsync/test/harness"
+)
+
+func pick[T any](random *rand.Rand, from []T) T { return from[random.IntN(len(from))] }
+
+func (r *run) note(format string, args ...any) {
+	r.log = append(r.log, fmt.Sprintf(format, args...))
+	r.worlds = append(r.worlds, r.world.clone())
+}
+
+// step makes one random change. It draws the same numbers whatever the cluster
+// does, so a seed repeats the steps, though not their timing.
+func (r *run) step(mayRestart bool) error {
+	file, other, name, sync := pick(r.random, fileNames), pick(r.random, fileNames), pick(r.random, names), pick(r.random, syncNames)
+	paths := make([]string, pick(r.random, []int{0, 1, 1, 1, 2, 2, 3}))
+	for i := range paths {
+		paths[i] = pick(r.random, pathChoice)
+	}
+	variant := r.random.IntN(4)
+	before, exists := r.world.files[file]
+	if len(before.names) > 0 && variant > 1 {
+		name = before.names[0]
+	}
+
+	switch roll := r.random.IntN(100); {
+	case roll < 26:
+		r.upload(file, name, variant%2 == 0)
+	case roll < 32:
+		r.upload(file, "", false)
+	case roll < 39:
+		r.remove(file)
+	case roll < 50:
+		if exists && other != file && len(before.names) > 0 {
+			r.upload(other, before.names[0], false)
+			r.remove(file)
+		}
+	case roll < 60:
+		return r.setSpec(sync, paths)
+	case roll < 62:
+		return r.deleteSync(sync)
+	case roll < 68:
+		if variant > 1 {
+			paths = r.world.specs[sync]
+		}
+		return r.recreate(sync, paths)
+	case roll < 79:
+		r.bucketFaults()
+	case roll < 86:
+		r.apiFaults()
+	case roll < 89:
+		resource := []string{"workloadallowlists", "allowlistsynchronizers"}[variant%2]
+		r.thaw()
+		r.thaw = r.api.Freeze(resource)
+		r.note("freeze the watch on %s", resource)
+	case !mayRestart:
+		r.tamper(name, variant)
+	case roll < 94:
+		r.note("kill and restart the manager")
+		r.manager.Kill()
+		r.thaw()
+		if log := r.manager.Log(); strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic") {
+			return errors.New("the manager crashed")
+		}
+		return r.startManager()
+	default:
+		r.tamper(name, 0)
+	}
+	return nil
+}
+
+// upload stores a broken file if name is empty.
+func (r *run) upload(file, name string, twoDocuments bool) {
+	u := upload{file: file, image: fmt.Sprintf("image-%d", len(r.uploads))}
+	if name != "" {
+		u.names = []string{name}
+	}
+	if twoDocuments {
+		u.names = append(u.names, "second-"+strings.ReplaceAll(file, "/", "-"))
+	}
+	u.generation = r.bucket.Put(file, u.text())
+	r.uploads[u.image], r.generations[u.generation], r.world.files[file] = u, u, u
+	r.note("upload %s %v %s", file, u.names, u.image)
+}
+
+func (r *run) remove(file string) {
+	r.bucket.Delete(file)
+	delete(r.world.files, file)
+	r.note("delete %s", file)
+}
+
+func (r *run) setSpec(sync string, paths []string) error {
+	_, exists := r.world.specs[sync]
+	r.world.specs[sync] = paths
+	r.note("set %s to %v", sync, paths)
+	if !exists {
+		return stack.Client.Create(r.ctx, harness.Synchronizer(sync, paths...))
+	}
+	return stack.Client.Patch(r.ctx, harness.Synchronizer(sync, paths...), client.MergeFrom(harness.Synchronizer(sync, "before")))
+}
+
+func (r *run) deleteSync(sync string) error {
+	delete(r.world.specs, sync)
+	r.note("delete %s", sync)
+	return client.IgnoreNotFound(stack.Client.Delete(r.ctx, harness.Synchronizer(sync)))
+}
+
+// recreate is one step to the model, unless the machine was too slow for the grace period.
+func (r *run) recreate(sync string, paths []string) error {
+	began, absent := time.Now(), len(r.worlds)
+	if err := r.deleteSync(sync); err != nil {
+		return err
+	}
+	time.Sleep(10 * time.Millisecond)
+	err := r.setSpec(sync, paths)
+	if time.Since(began) < grace {
+		r.worlds[absent] = r.worlds[absent+1]
+	}
+	return err
+}
+
+func (r *run) tamper(name string, how int) {
+	r.note("tamper with %s in way %d", name, how)
+	a := &v1.WorkloadAllowlist{}
+	if stack.Client.Get(r.ctx, client.ObjectKey{Name: name}, a) != nil {
+		return
+	}
+	if how == 0 {
+		if stack.Client.Delete(r.ctx, a, client.Preconditions{UID: &a.UID}) == nil {
+			r.tampered[string(a.UID)] = true
+		}
+		return
+	}
+	patch := []string{
+		1: `{"exemptions":["autogke-disallow-privilege","autogke-no-host-port"]}`,
+		2: `{"matchingCriteria":{"containers":[{"name":"agent","image":"tampered"}]}}`,
+		3: `{"metadata":{"labels":null}}`,
+	}[how]
+	if stack.Client.Patch(r.ctx, a, client.RawPatch(types.MergePatchType, []byte(patch))) == nil {
+		r.tampered[a.ResourceVersion] = true
+	}
+}
+
+// dice is safe for the servers' goroutines.
+func (r *run) dice() func(n int) int {
+	var mu sync.Mutex
+	random := rand.New(rand.NewPCG(r.random.Uint64(), 0))
+	return func(n int) int {
+		mu.Lock()
+		defer mu.Unlock()
+		return random.IntN(n)
+	}
+}
+
+func (r *run) bucketFaults() {
+	roll, odds := r.dice(), pick(r.random, []int{1, 2, 5})
+	r.note("fail 1 in %d bucket requests", odds)
+	r.bucket.Intercept(func(request harness.Request) harness.Fault {
+		// Short pages and slow reads let files change in the middle of a scan.
+		time.Sleep(time.Duration(roll(8)) * time.Millisecond)
+		if roll(odds) != 0 || request.Kind == harness.List && !request.LaterPage && roll(2) == 0 {
+			return harness.Fault{PageSize: 1 + roll(3)}
+		}
+		if roll(25) == 0 {
+			return harness.Fault{Hang: true}
+		}
+		return []harness.Fault{
+			{Status: http.StatusForbidden}, {Status: http.StatusNotFound}, {Status: http.StatusTooManyRequests},
+			{Status: http.StatusServiceUnavailable}, {Cut: true},
+		}[roll(5)]
+	})
+}
+
+func (r *run) apiFaults() {
+	roll, odds := r.dice(), pick(r.random, []int{1, 2, 5})
+	r.note("fail 1 in %d API requests", odds)
+	r.api.Intercept(func(call harness.Call) harness.APIFault {
+		if call.Verb == "list" || call.Verb == "watch" || call.Group != v1.GroupVersion.Group || roll(odds) != 0 {
+			return harness.APIFault{}
+		}
+		return []harness.APIFault{
+			{Status: http.StatusInternalServerError}, {Status: http.StatusConflict}, {Status: http.StatusTooManyRequests},
+			{Status: http.StatusGatewayTimeout, Applied: true},
+		}[roll(4)]
+	})
+}

@@ -139,7 +139,8 @@ func (c *Controller) Reconcile(ctx context.Context, r request) (reconcile.Result
 	}
 	switch {
 	case ctx.Err() != nil:
-		return reconcile.Result{}, nil //nolint:nilerr // The manager is stopping.
+		// The manager is stopping, which is no failure.
+		return reconcile.Result{}, nil
 	case err != nil:
 		return reconcile.Result{}, err
 	}

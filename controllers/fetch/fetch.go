@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/allowlistsync/allowlistsync/controllers/plan"
 	"github.com/allowlistsync/allowlistsync/gcs"
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
@@ -23,8 +25,6 @@ const (
 	// maxRounds bounds how often an attempt starts over because a file was
 	// replaced between the listing and the read.
 	maxRounds = 3
-	// maxDecoding bounds memory: while it is parsed, a file can take a hundred times its size.
-	maxDecoding = 2
 )
 
 // Storage is the part of gcs.Client that a Fetcher needs.
@@ -42,12 +42,13 @@ type Fetcher struct {
 	timeout  time.Duration
 	contents contents
 	shared   chan struct{}
-	decoding chan struct{}
+	// decoding admits files by size, because one can take 500 times that while it is parsed.
+	decoding *semaphore.Weighted
 }
 
 // New returns a Fetcher whose attempts last no longer than timeout.
 func New(storage Storage, timeout time.Duration) *Fetcher {
-	return &Fetcher{storage: storage, timeout: timeout, shared: make(chan struct{}, sharedRequests), decoding: make(chan struct{}, maxDecoding)}
+	return &Fetcher{storage: storage, timeout: timeout, shared: make(chan struct{}, sharedRequests), decoding: semaphore.NewWeighted(allowlist.MaxFileBytes)}
 }
 
 // Scan makes one attempt. Each time the bucket keeps it waiting, it passes
@@ -255,8 +256,10 @@ func (r *round) download(ctx context.Context, object gcs.Object) {
 		case err != nil:
 			return nil, err
 		}
-		r.decoding <- struct{}{}
-		defer func() { <-r.decoding }()
+		if err := r.decoding.Acquire(ctx, int64(len(data))); err != nil {
+			return nil, err
+		}
+		defer r.decoding.Release(int64(len(data)))
 		return plan.Decode(data), nil
 	})
 	r.record(func(scan *plan.Scan) {

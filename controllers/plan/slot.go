@@ -132,6 +132,7 @@ func (s *State) refresh(slot *slot) {
 		wait, brief := s.hold(slot)
 		if wait > 0 {
 			s.held.Insert(slot)
+			slot.err = nil
 		} else if slot.err != nil && slot.live != nil {
 			s.stuck.Insert(slot)
 		}

@@ -120,7 +120,7 @@ func Bad() map[string]Fault {
 		"no name":          {edit("  name: agent\n", ""), "metadata.name: required"},
 		"bad name":         {edit("name: agent", "name: Agent_1"), "metadata.name"},
 		"bad label":        {edit("core", "two words"), "metadata.labels"},
-		"no criteria":      {Clean[:strings.Index(Clean, "matchingCriteria")], "matchingCriteria: required"},
+		"no criteria":      {strings.Split(Clean, "matchingCriteria")[0], "matchingCriteria: required"},
 		"no mount path":    {edit("      mountPath: /conf\n", ""), "volumeMounts[0].mountPath: required"},
 		"quoted boolean":   {edit("readOnly: true", `readOnly: "true"`), "readOnly: must be true or false"},
 		"empty boolean":    {edit("readOnly: true", "readOnly:"), "readOnly: must be true or false"},

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"regexp"
 	"syscall"
 	"time"
 
@@ -52,6 +53,15 @@ func (p *Process) Done() <-chan struct{} { return p.done }
 func (p *Process) Log() string {
 	data, _ := os.ReadFile(p.LogFile)
 	return string(data)
+}
+
+// Excerpt returns the part of a log worth showing after a failure: a crash, or else its end.
+func Excerpt(log string) string {
+	from := max(0, len(log)-4000)
+	if crash := regexp.MustCompile(`fatal error|panic|DATA RACE`).FindStringIndex(log); crash != nil {
+		from = crash[0]
+	}
+	return log[from:min(len(log), from+4000)]
 }
 
 // Stop sends SIGTERM, and returns an error unless the process then exits with 0.

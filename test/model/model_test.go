@@ -108,9 +108,8 @@ func explore(t *testing.T, binary string, seed uint64, steps int) (err error) {
 		taken += n
 		before := start
 		if start, err = r.round(start, n); err != nil {
-			log := r.manager.Log()
-			return fmt.Errorf("by step %d: %w\nthe round began with %v\nand %+v\nits steps:\n  %s\nthe manager's log ends:\n%s",
-				taken, err, before, r.worlds[0], strings.Join(r.log, "\n  "), log[max(0, len(log)-4000):])
+			return fmt.Errorf("by step %d: %w\nthe round began with %v\nand %+v\nits steps:\n  %s\nthe manager's log:\n%s",
+				taken, err, before, r.worlds[0], strings.Join(r.log, "\n  "), harness.Excerpt(r.manager.Log()))
 		}
 	}
 	return nil

@@ -36,7 +36,7 @@ The manager logs to %s. There are no nodes, so pods never start. Ctrl-C stops it
 			return nil
 		case <-local.Manager.Done():
 			if ctx.Err() != nil {
-				return nil
+				continue
 			}
 			return fmt.Errorf("the manager ended:\n%s", local.Manager.Log())
 		case <-time.After(300 * time.Millisecond):

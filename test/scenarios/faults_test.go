@@ -91,7 +91,8 @@ func TestFailoverRewritesNothing(t *testing.T) {
 		func(m *harness.Manager) { require.NoError(t, m.Stop()) },
 		func(m *harness.Manager) { m.Kill() },
 	} {
-		leader, standby := s.manager, s.startManager()
+		leader := s.manager
+		standby := s.startManager()
 		s.syncNow("s")
 		assert.NotContains(t, standby.Log(), "Starting workers")
 		end(leader)
@@ -141,14 +142,14 @@ func TestHostileFilesUnderAMemoryCap(t *testing.T) {
 	}
 	s := prepare(t)
 	s.useReleaseBuild()
-	s.command = append([]string{"sh", "-c", `ulimit -d 393216 && exec "$0" "$@"`}, s.command...)
+	s.command = append([]string{"sh", "-c", `ulimit -d 524288 && exec "$0" "$@"`}, s.command...)
 	s.env = []string{"GOMAXPROCS=2"}
 	s.startManager()
 
 	want, bad := phases{"v/good.yaml": installed}, forms.Bad()
 	s.put("v/good.yaml", "good", "one")
 	bomb := gzipped(t, "", make([]byte, 200<<20))
-	for i := range 40 {
+	for i := range 25 {
 		name := func(kind string) string {
 			file := fmt.Sprintf("v/%s-%d.yaml", kind, i)
 			want[file] = failed

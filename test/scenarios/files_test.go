@@ -102,7 +102,7 @@ func TestMalformedPathsAreRefusedAtApply(t *testing.T) {
 	s := prepare(t)
 	for path, want := range map[string]string{
 		"gs://b/a.yaml": "leave out gs://", "/a.yaml": "leading /", "dir/": "write dir/*", "a/../b": ".. segment", "..": ".. segment",
-		" a": "spaces", "a\t": "spaces", "a*": "whole last segment", "*/a": "whole last segment", "a/**": "whole last segment",
+		"\u00a0a": "spaces", "a\t": "spaces", "a*": "whole last segment", "*/a": "whole last segment", "a/**": "whole last segment",
 		"a/*.yaml": "whole last segment", "": "at least 1",
 	} {
 		require.ErrorContains(t, stack.Client.Create(s.ctx, harness.Synchronizer("s", path)), want, "%q", path)

@@ -62,7 +62,7 @@ func TestInstallUpdateRemove(t *testing.T) {
 	s.eventually(func(t *assert.CollectT) {
 		var reasons []string
 		for _, event := range s.events(object) {
-			reasons = append(reasons, event[:strings.Index(event, ":")])
+			reasons = append(reasons, strings.Split(event, ":")[0])
 		}
 		assert.ElementsMatch(t, []string{"Installed", "Updated", "Failed", "Updated", "Recovered", "Removed"}, reasons)
 	})

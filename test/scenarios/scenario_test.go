@@ -95,7 +95,7 @@ func (s *scenario) checkAtEnd(process *harness.Process) {
 			assert.False(s, strings.Contains(log, sign), "the manager's log has %q", sign)
 		}
 		if s.Failed() {
-			s.Logf("the end of the manager's log:\n%s", log[max(0, len(log)-6000):])
+			s.Logf("the manager's log:\n%s", harness.Excerpt(log))
 		}
 	})
 }

@@ -23,8 +23,8 @@ func (s *scenario) raw(name string) *unstructured.Unstructured {
 	return object
 }
 
-func (s *scenario) kstatus(name string) kstatus.Status {
-	result, err := kstatus.Compute(s.raw(name))
+func (s *scenario) kstatus() kstatus.Status {
+	result, err := kstatus.Compute(s.raw("s"))
 	require.NoError(s, err)
 	return result.Status
 }
@@ -44,7 +44,7 @@ func TestNoWaiterAcceptsAnOldOrMissingStatus(t *testing.T) {
 	s.put("a.yaml", "a", "one")
 	s.put("b.yaml", "b", "one")
 	notReady := func() {
-		assert.Equal(t, kstatus.InProgressStatus, s.kstatus("s"))
+		assert.Equal(t, kstatus.InProgressStatus, s.kstatus())
 		_, err := stack.Kubectl("", "wait", "--for=condition=Ready", "allowlistsynchronizer/s", "--timeout=300ms")
 		require.ErrorContains(t, err, "timed out")
 	}
@@ -53,7 +53,7 @@ func TestNoWaiterAcceptsAnOldOrMissingStatus(t *testing.T) {
 
 	s.startManager()
 	s.ready("s")
-	assert.Equal(t, kstatus.CurrentStatus, s.kstatus("s"))
+	assert.Equal(t, kstatus.CurrentStatus, s.kstatus())
 
 	s.bucket.FailAll(harness.Fault{Hang: true})
 	s.setPaths("s", "a.yaml", "b.yaml")
@@ -63,9 +63,9 @@ func TestNoWaiterAcceptsAnOldOrMissingStatus(t *testing.T) {
 
 	s.bucket.Intercept(nil)
 	s.syncNow("s")
-	assert.Equal(t, kstatus.CurrentStatus, s.kstatus("s"))
+	assert.Equal(t, kstatus.CurrentStatus, s.kstatus())
 	edit(s, s.synchronizer("s"), func(o *v1.AllowlistSynchronizer) { o.Spec.BucketName = "not-allowed" })
-	s.eventually(func(t *assert.CollectT) { assert.Equal(t, kstatus.FailedStatus, s.kstatus("s")) })
+	s.eventually(func(t *assert.CollectT) { assert.Equal(t, kstatus.FailedStatus, s.kstatus()) })
 }
 
 func TestNoSpecIsReady(t *testing.T) {

@@ -59,7 +59,8 @@ func StartCluster() (_ *Cluster, err error) {
 	}()
 	c.env = &envtest.Environment{BinaryAssetsDirectory: c.Assets, UseExistingCluster: new(false), ControlPlaneStartTimeout: 2 * time.Minute}
 	// As in a real cluster, pods get a service account token.
-	c.env.ControlPlane.GetAPIServer().Configure().Disable("disable-admission-plugins").Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none")
+	flags := c.env.ControlPlane.GetAPIServer().Configure().Disable("disable-admission-plugins")
+	flags.Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none").Set("delete-collection-workers", "16")
 	if c.Config, err = c.env.Start(); err != nil {
 		return nil, fmt.Errorf("starting the control plane: %w", err)
 	}

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
+	"github.com/allowlistsync/allowlistsync/internal/allowlist"
 	"github.com/allowlistsync/allowlistsync/test/harness"
 )
 
@@ -97,7 +98,7 @@ func (o *operator) stop() {
 	check(o.Clear(o.ctx))
 }
 
-// floor returns a function that creates the sources' allowlists with bare
+// floor returns a function that creates the same objects with bare
 // client-go, from JSON made beforehand and without decoding the answers.
 func (b *bench) floor(sources []source) (create func()) {
 	var bodies [][]byte
@@ -105,6 +106,10 @@ func (b *bench) floor(sources []source) (create func()) {
 		for i := range s.files {
 			a := &v1.WorkloadAllowlist{}
 			check(yaml.Unmarshal([]byte(allowlistFile(s.allowlist(i), s.allowlist(i), s.size)), a))
+			a.Labels = map[string]string{v1.ManagedByLabel(s.name): "true"}
+			a.Annotations[v1.DigestAnnotation] = allowlist.Digest(a)
+			a.Annotations[v1.SourceAnnotation] = "gs://" + harness.DefaultBucket + "/" + s.file(i)
+			a.Annotations[v1.SourceGenerationAnnotation] = "1700000000000000"
 			bodies = append(bodies, must(json.Marshal(a)))
 		}
 	}

@@ -72,11 +72,19 @@ func (b *bench) cold(s subject, l load) sample {
 	return result
 }
 
+// runsFor repeats short cases more often, since one garbage collection in the API server can double them.
+func (b *bench) runsFor(l load) int {
+	if l.sources*l.files <= 100 {
+		return b.runs + 4
+	}
+	return b.runs
+}
+
 func coldCase(name, title string, l load) benchCase {
 	return benchCase{name, func(b *bench) {
 		var ours, flux, floor []sample
 		// Taking turns spreads any drift in the machine's speed over all three.
-		for range b.runs {
+		for range b.runsFor(l) {
 			ours = append(ours, b.cold(b.startOperator(nil), l))
 			// Flux has no exact paths, and two Kustomizations cannot share an object.
 			if b.fluxDir != "" && !l.exact && !l.shared {
@@ -224,7 +232,7 @@ func (b *bench) scale() {
 func (b *bench) hanging() {
 	hundred := load{sources: 1, files: 100, size: typical}
 	times := map[int][]time.Duration{}
-	for range b.runs + 2 {
+	for range b.runsFor(hundred) {
 		for _, n := range []int{0, 1, 20} {
 			times[n] = append(times[n], b.beside(n, hundred))
 		}

@@ -27,9 +27,10 @@ type Storage struct {
 	server *httptest.Server
 	closed chan struct{}
 
-	// objects is locked apart from the rest, so that a listing is atomic.
+	// index is what fake-gcs-server says of each object, by bucket and name. It
+	// joins the shards into one listing, and its lock makes that atomic.
 	objects    sync.RWMutex
-	shards     map[string]map[string]bool
+	index      map[string]map[string]listingItem
 	generation int64
 
 	mu        sync.Mutex
@@ -44,7 +45,7 @@ func StartStorage() (*Storage, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Storage{fake: fake, closed: make(chan struct{}), shards: map[string]map[string]bool{}, generation: time.Now().UnixMicro()}
+	s := &Storage{fake: fake, closed: make(chan struct{}), index: map[string]map[string]listingItem{}, generation: time.Now().UnixMicro()}
 	s.server = httptest.NewServer(s.handler())
 	s.URL = s.server.URL
 	s.CreateBucket(DefaultBucket)
@@ -71,8 +72,8 @@ func (s *Storage) Env() []string {
 func (s *Storage) CreateBucket(bucket string) {
 	s.objects.Lock()
 	defer s.objects.Unlock()
-	if s.shards[bucket] == nil {
-		s.shards[bucket] = map[string]bool{}
+	if s.index[bucket] == nil {
+		s.index[bucket] = map[string]listingItem{}
 	}
 }
 
@@ -98,7 +99,6 @@ func (s *Storage) PutObject(object Object) int64 {
 	s.objects.Lock()
 	defer s.objects.Unlock()
 	s.generation++
-	s.shards[object.Bucket][shard(object.Bucket, object.Name)] = true
 	s.fake.CreateObject(fakestorage.Object{
 		ObjectAttrs: fakestorage.ObjectAttrs{
 			BucketName: shard(object.Bucket, object.Name), Name: object.Name,
@@ -106,26 +106,33 @@ func (s *Storage) PutObject(object Object) int64 {
 		},
 		Content: object.Content,
 	})
-	return s.generation
+	stored, err := s.fake.GetObjectStreaming(shard(object.Bucket, object.Name), object.Name)
+	if err != nil {
+		panic(err)
+	}
+	s.index[object.Bucket][object.Name] = listingItem{object.Bucket, stored.Name, stored.Generation, stored.Size, stored.Etag}
+	return stored.Generation
 }
 
 // Delete removes an object from DefaultBucket, if it is there.
 func (s *Storage) Delete(name string) {
 	s.objects.Lock()
 	defer s.objects.Unlock()
+	delete(s.index[DefaultBucket], name)
 	_ = s.fake.Backend().DeleteObject(shard(DefaultBucket, name), name)
 }
 
 // list returns the objects with a prefix in name order, and whether the bucket exists.
-func (s *Storage) list(bucket, prefix string) (objects []fakestorage.ObjectAttrs, exists bool) {
+func (s *Storage) list(bucket, prefix string) (objects []listingItem, exists bool) {
 	s.objects.RLock()
 	defer s.objects.RUnlock()
-	for shard := range s.shards[bucket] {
-		page, _ := s.fake.ListObjectsWithOptionsPaginated(shard, fakestorage.ListOptions{Prefix: prefix})
-		objects = append(objects, page.Objects...)
+	for name, object := range s.index[bucket] {
+		if strings.HasPrefix(name, prefix) {
+			objects = append(objects, object)
+		}
 	}
-	slices.SortFunc(objects, func(a, b fakestorage.ObjectAttrs) int { return strings.Compare(a.Name, b.Name) })
-	return objects, s.shards[bucket] != nil
+	slices.SortFunc(objects, func(a, b listingItem) int { return strings.Compare(a.Name, b.Name) })
+	return objects, s.index[bucket] != nil
 }
 
 // SetLatency delays every answer.

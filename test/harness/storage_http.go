@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/fsouza/fake-gcs-server/fakestorage"
 	api "google.golang.org/api/storage/v1"
 )
 
@@ -142,7 +141,7 @@ func (s *Storage) answer(w http.ResponseWriter, r *http.Request, request Request
 	case request.Kind == BucketInfo:
 		_ = json.NewEncoder(w).Encode(&api.Bucket{Name: request.Bucket, ProjectNumber: ProjectNumber})
 	default:
-		_ = json.NewEncoder(w).Encode(page(request.Bucket, objects, r.URL.Query(), fault))
+		_ = json.NewEncoder(w).Encode(page(objects, r.URL.Query(), fault))
 	}
 }
 
@@ -163,7 +162,7 @@ type listingItem struct {
 
 var fieldName = regexp.MustCompile(`\w+`)
 
-func page(bucket string, objects []fakestorage.ObjectAttrs, query url.Values, fault Fault) listing {
+func page(objects []listingItem, query url.Values, fault Fault) listing {
 	fields := fieldName.FindAllString(query.Get("fields"), -1)
 	size, _ := strconv.Atoi(query.Get("maxResults"))
 	if size == 0 || size > 1000 {
@@ -183,7 +182,7 @@ func page(bucket string, objects []fakestorage.ObjectAttrs, query url.Values, fa
 			break
 		}
 		out.Items = append(out.Items, listingItem{
-			Bucket:     selected(fields, "bucket", bucket),
+			Bucket:     selected(fields, "bucket", object.Bucket),
 			Name:       selected(fields, "name", object.Name),
 			Generation: selected(fields, "generation", object.Generation),
 			Size:       selected(fields, "size", object.Size),

@@ -28,6 +28,12 @@ const (
 // SyncRequestAnnotation makes a synchronizer sync at once whenever its value changes.
 const SyncRequestAnnotation = KeyPrefix + "sync-requested-at"
 
+// RequiresAnnotation lists, with commas, the synchronizers that an Argo object needs.
+const RequiresAnnotation = KeyPrefix + "requires"
+
+// MatchingAllowlistLabel is the label by which a pod names its allowlist.
+const MatchingAllowlistLabel = "cloud.google.com/matching-allowlist"
+
 // maxOwnerLength is what the prefix leaves of the 63 characters in a label's name.
 const maxOwnerLength = 63 - len("managed-by-synchronizer-")
 

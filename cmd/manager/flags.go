@@ -28,6 +28,8 @@ type options struct {
 	allowedSources []string
 	subscription   string
 
+	observeOnly    bool
+	gateAddress    string
 	metricsAddress string
 	metricsSecure  bool
 	probeAddress   string
@@ -53,6 +55,8 @@ func (o *options) flags() *pflag.FlagSet {
 	f.DurationVar(&o.sync.SyncTimeout, "sync-timeout", time.Minute, "The deadline of one attempt against the bucket.")
 	f.StringVar(&o.subscription, "subscription", "", "A Pub/Sub subscription, projects/P/subscriptions/S, that carries the bucket's notifications.")
 	f.DurationVar(&o.sync.OrphanGrace, "orphan-grace", 30*time.Second, "How long allowlists outlive their deleted synchronizer.")
+	f.BoolVar(&o.observeOnly, "observe-only", false, "Serve the gate and sync nothing. For GKE, where Google's controller syncs.")
+	f.StringVar(&o.gateAddress, "gate-bind-address", ":8082", "Where to serve the gate; 0 turns it off.")
 	f.StringVar(&o.metricsAddress, "metrics-bind-address", ":8443", "Where to serve /metrics; 0 turns it off.")
 	f.BoolVar(&o.metricsSecure, "metrics-secure", true, "Serve metrics over HTTPS with Kubernetes authentication.")
 	f.StringVar(&o.probeAddress, "health-probe-bind-address", ":8081", "Where to serve /healthz and /readyz; 0 turns it off.")
@@ -79,12 +83,15 @@ func parseFlags(args []string) (*options, error) {
 	if o.namespace == "" {
 		o.namespace = os.Getenv("POD_NAMESPACE")
 	}
-	for _, name := range []string{"metrics-bind-address", "health-probe-bind-address"} {
+	for _, name := range []string{"gate-bind-address", "metrics-bind-address", "health-probe-bind-address"} {
 		if address := f.Lookup(name).Value.String(); address != off {
 			if _, _, err := net.SplitHostPort(address); err != nil {
 				return nil, fmt.Errorf("--%s: write host:port, :port or 0, not %q", name, address)
 			}
 		}
+	}
+	if o.observeOnly {
+		return o, nil
 	}
 	return o, o.completeSync()
 }

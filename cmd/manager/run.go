@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"os"
 	"time"
 
@@ -17,7 +16,6 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -45,11 +43,16 @@ func run(ctx context.Context, o *options) error {
 	if err != nil {
 		return err
 	}
-	if err := watchOwnKinds(ctx, mgr); err != nil {
+	if err := checkCRDs(mgr); err != nil {
 		return err
 	}
-	if err := setupSync(ctx, mgr, o); err != nil {
+	if err := setupGate(ctx, mgr, o); err != nil {
 		return err
+	}
+	if !o.observeOnly {
+		if err := setupSync(ctx, mgr, o); err != nil {
+			return err
+		}
 	}
 	logger.Info("Starting", "version", version.String())
 	return mgr.Start(ctx)
@@ -106,27 +109,14 @@ func newManager(o *options) (manager.Manager, error) {
 	return mgr, mgr.AddHealthzCheck("ping", healthz.Ping)
 }
 
-// watchOwnKinds starts both caches on every replica, so that a standby is ready to take over.
-func watchOwnKinds(ctx context.Context, mgr manager.Manager) error {
-	for kind, object := range map[string]client.Object{
-		v1.AllowlistSynchronizerKind: &v1.AllowlistSynchronizer{},
-		v1.WorkloadAllowlistKind:     &v1.WorkloadAllowlist{},
-	} {
-		informer, err := mgr.GetCache().GetInformer(ctx, object)
+func checkCRDs(mgr manager.Manager) error {
+	for _, kind := range []string{v1.AllowlistSynchronizerKind, v1.WorkloadAllowlistKind} {
+		_, err := mgr.GetRESTMapper().RESTMapping(v1.GroupVersion.WithKind(kind).GroupKind(), v1.GroupVersion.Version)
 		if meta.IsNoMatchError(err) {
 			return fmt.Errorf("the CRD for %s (%s) is not installed; run: kubectl apply -f config/crd", kind, v1.GroupVersion)
 		}
 		if err != nil {
 			return fmt.Errorf("cannot reach the API server at %s: %w", mgr.GetConfig().Host, err)
-		}
-		err = mgr.AddReadyzCheck(kind, func(*http.Request) error {
-			if !informer.HasSynced() {
-				return errors.New("the cache has not synced")
-			}
-			return nil
-		})
-		if err != nil {
-			return err
 		}
 	}
 	return nil

@@ -25,7 +25,7 @@ type flux struct {
 	revisions map[string]string
 }
 
-func fluxObject(format string, args ...any) *unstructured.Unstructured {
+func manifest(format string, args ...any) *unstructured.Unstructured {
 	object := &unstructured.Unstructured{}
 	check(yaml.Unmarshal(fmt.Appendf(nil, format, args...), object))
 	object.SetNamespace(harness.Namespace)
@@ -33,12 +33,12 @@ func fluxObject(format string, args ...any) *unstructured.Unstructured {
 }
 
 func fluxBucket(s source) *unstructured.Unstructured {
-	return fluxObject(`{apiVersion: source.toolkit.fluxcd.io/v1, kind: Bucket, metadata: {name: %q},
+	return manifest(`{apiVersion: source.toolkit.fluxcd.io/v1, kind: Bucket, metadata: {name: %q},
 spec: {provider: gcp, bucketName: %s, prefix: "%s/", endpoint: localhost, interval: 1h, timeout: 5m}}`, s.name, harness.DefaultBucket, s.dir)
 }
 
 func fluxKustomization(s source) *unstructured.Unstructured {
-	return fluxObject(`{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: %q},
+	return manifest(`{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: %q},
 spec: {sourceRef: {kind: Bucket, name: %[1]q}, prune: true, interval: 1h, timeout: 5m}}`, s.name)
 }
 

@@ -63,9 +63,9 @@ func run(pattern *regexp.Regexp, runs int) (err error) {
 		check(b.InstallCRDs(b.fluxDir))
 	}
 
-	fmt.Printf("%d cores, %s, medians of %d, %s of bucket latency.\n\n", runtime.NumCPU(), runtime.Version(), runs, bucketLatency)
+	fmt.Printf("%d cores, %s, medians of at least %d, %s of bucket latency.\n\n", runtime.NumCPU(), runtime.Version(), runs, bucketLatency)
 	fmt.Println("| Case | allowlistsync | Compared with | Ratio | Requests |\n|---|---|---|---|---|")
-	for _, c := range slices.Concat(syncCases) {
+	for _, c := range slices.Concat(syncCases, gateCases) {
 		if pattern.MatchString(c.name) {
 			b.runCase(c)
 		}

@@ -129,7 +129,7 @@ func (c *Cluster) WriteKubeconfig(config *rest.Config) (string, error) {
 func (c *Cluster) Command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
 	cmd.Dir = Path()
-	cmd.Env = append(os.Environ(), "KUBECONFIG="+c.Kubeconfig, "KUBECACHEDIR="+filepath.Join(c.Dir, "cache"),
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+c.Kubeconfig, "KUBECACHEDIR="+filepath.Join(c.Dir, "cache"), "GORACE=atexit_sleep_ms=0",
 		"PATH="+c.Dir+string(os.PathListSeparator)+os.Getenv("PATH"))
 	return cmd
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -128,12 +129,15 @@ func Poll(ctx context.Context, timeout time.Duration, check func() error) error 
 	return errors.Join(err, last)
 }
 
-// FreeAddress returns a loopback address on which nothing listens.
+// FreeAddress returns a loopback address on which nothing listens. Its port is
+// below the range that the kernel hands to outgoing connections, so it stays free.
 func FreeAddress() string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		panic(err)
+	for {
+		address := fmt.Sprintf("127.0.0.1:%d", 10000+(os.Getpid()*997+int(portsTried.Add(1)))%20000)
+		if listener, err := net.Listen("tcp", address); err == nil && listener.Close() == nil {
+			return address
+		}
 	}
-	defer listener.Close()
-	return listener.Addr().String()
 }
+
+var portsTried atomic.Int32

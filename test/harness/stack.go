@@ -2,6 +2,7 @@ package harness
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/exec"
 	"slices"
@@ -12,23 +13,23 @@ import (
 // DefaultBucket is the manager's --bucket.
 const DefaultBucket = "allowlists"
 
-// Stack is a cluster with the CRDs and the role installed, and a built manager.
+// Stack is a cluster with the CRDs and the role installed, and the built programs.
 type Stack struct {
 	*Cluster
-	ManagerBinary string
+	ManagerBinary, PluginBinary string
 }
 
-// StartStack builds the manager and starts the cluster.
+// StartStack builds the programs and starts the cluster.
 func StartStack() (*Stack, error) {
 	cluster, err := StartCluster()
 	if err != nil {
 		return nil, err
 	}
 	stack := &Stack{Cluster: cluster}
-	if stack.ManagerBinary, err = Build("manager", cluster.Dir); err == nil {
-		err = cluster.Install()
-	}
-	if err != nil {
+	var managerErr, pluginErr error
+	stack.ManagerBinary, managerErr = Build("manager", cluster.Dir)
+	stack.PluginBinary, pluginErr = Build("kubectl-allowlist", cluster.Dir)
+	if err := errors.Join(managerErr, pluginErr, cluster.Install()); err != nil {
 		cluster.Stop()
 		return nil, err
 	}
@@ -39,7 +40,7 @@ func StartStack() (*Stack, error) {
 type Manager struct {
 	*Process
 	// These are base URLs.
-	Probes, Metrics string
+	Probes, Metrics, Gate string
 }
 
 // ManagerOptions says how to run a manager.
@@ -62,7 +63,7 @@ func (s *Stack) StartManager(ctx context.Context, options ManagerOptions) (*Mana
 	if err != nil {
 		return nil, err
 	}
-	probes, metrics := FreeAddress(), FreeAddress()
+	probes, metrics, gate := FreeAddress(), FreeAddress(), FreeAddress()
 	if options.Command == nil {
 		options.Command = []string{s.ManagerBinary}
 	}
@@ -72,6 +73,7 @@ func (s *Stack) StartManager(ctx context.Context, options ManagerOptions) (*Mana
 		"--bucket=" + DefaultBucket,
 		"--health-probe-bind-address=" + probes,
 		"--metrics-bind-address=" + metrics,
+		"--gate-bind-address=" + gate,
 		"--metrics-secure=false",
 	}, options.Flags)...)
 	cmd.Env = append(os.Environ(), options.Storage.Env()...)
@@ -80,7 +82,7 @@ func (s *Stack) StartManager(ctx context.Context, options ManagerOptions) (*Mana
 	if err != nil {
 		return nil, err
 	}
-	m := &Manager{Process: process, Probes: "http://" + probes, Metrics: "http://" + metrics}
+	m := &Manager{Process: process, Probes: "http://" + probes, Metrics: "http://" + metrics, Gate: "http://" + gate}
 	if err := m.WaitFor(ctx, m.Probes+"/readyz"); err != nil {
 		m.Kill()
 		return nil, err

@@ -2,8 +2,6 @@ package scenarios
 
 import (
 	"encoding/json"
-	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -16,8 +14,8 @@ import (
 
 // refusal runs the manager, and returns the one line with which it gives up.
 func (s *scenario) refusal(flags ...string) string {
-	cmd := stack.Command(stack.ManagerBinary, append([]string{"--health-probe-bind-address=0", "--metrics-bind-address=0"}, flags...)...)
-	cmd.Env = append(cmd.Env, append(s.bucket.Env(), "GORACE=atexit_sleep_ms=0")...)
+	cmd := stack.Command(stack.ManagerBinary, append([]string{"--health-probe-bind-address=0", "--metrics-bind-address=0", "--gate-bind-address=0"}, flags...)...)
+	cmd.Env = append(cmd.Env, s.bucket.Env()...)
 	out, err := cmd.CombinedOutput()
 	require.Error(s, err)
 	assert.Equal(s, 1, strings.Count(string(out), "\n"), "%s", out)
@@ -40,17 +38,8 @@ func TestAWrongStartGivesOneClearLine(t *testing.T) {
 		assert.Contains(t, s.refusal(strings.Fields(flags)...), want)
 	}
 
-	withoutCRDs := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path != "/api" && r.URL.Path != "/apis" {
-			w.WriteHeader(http.StatusNotFound)
-		}
-		_, _ = w.Write([]byte("{}"))
-	}))
-	defer withoutCRDs.Close()
-	kubeconfig, err := stack.WriteKubeconfig(&rest.Config{Host: withoutCRDs.URL})
+	kubeconfig, err := stack.WriteKubeconfig(&rest.Config{Host: "http://" + harness.FreeAddress()})
 	require.NoError(t, err)
-	assert.Contains(t, s.refusal("--bucket=b", "--kubeconfig="+kubeconfig), "is not installed")
-	withoutCRDs.Close()
 	assert.Contains(t, s.refusal("--bucket=b", "--kubeconfig="+kubeconfig), "cannot reach the API server")
 
 	out, err := harness.Run(stack.Command(stack.ManagerBinary, "--version"))

@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+
+	v1 "github.com/allowlistsync/allowlistsync/api/v1"
+	"github.com/allowlistsync/allowlistsync/internal/gate"
+)
+
+func (a *app) syncCommand() *cobra.Command {
+	var timeout time.Duration
+	cmd := &cobra.Command{
+		Use:   "sync NAME",
+		Short: "Sync a synchronizer now and report the result",
+		Long: `Sync a synchronizer now and report the result.
+
+Google's controller takes no such request, so on GKE this waits for its next
+poll, which may be ten minutes away.`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: a.completeTarget(false),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
+			defer cancel()
+			synced, err := a.sync(ctx, args[0])
+			if err != nil && ctx.Err() != nil {
+				return no{fmt.Errorf("timed out after %s: %s has not synced; is its controller running?", timeout, args[0])}
+			}
+			if err != nil {
+				return err
+			}
+			status := statusOf(synced)
+			if err := emit(a, status, printStatus); err != nil || status.Ready {
+				return err
+			}
+			return no{fmt.Errorf("%s is not Ready", status.Name)}
+		},
+	}
+	cmd.Flags().DurationVar(&timeout, "timeout", 5*time.Minute, "How long to wait for the result")
+	return cmd
+}
+
+func (a *app) sync(ctx context.Context, name string) (*v1.AllowlistSynchronizer, error) {
+	client, err := a.client()
+	if err != nil {
+		return nil, err
+	}
+	before, err := fetch[v1.AllowlistSynchronizer](ctx, client.Request("GET", synchronizers).Name(name))
+	if err != nil {
+		return nil, err
+	}
+	// Our CRD defaults this field, and Google's does not have it.
+	if before.Status.ObservedGeneration == 0 {
+		a.notify("This cluster's controller takes no sync requests. Waiting for its next poll.")
+		return follow(ctx, client, before, func(s *v1.AllowlistSynchronizer) bool {
+			return !s.Status.LastSyncAttempt.Equal(before.Status.LastSyncAttempt)
+		})
+	}
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, v1.SyncRequestAnnotation, time.Now().UTC().Format(time.RFC3339Nano))
+	requested, err := fetch[v1.AllowlistSynchronizer](ctx, client.Request("PATCH", synchronizers).Name(name).
+		SetHeader("Content-Type", string(types.MergePatchType)).Body(patch))
+	if err != nil {
+		return nil, err
+	}
+	// If somebody asks again meanwhile, the answer to their request serves too.
+	return follow(ctx, client, requested, func(s *v1.AllowlistSynchronizer) bool {
+		handled := s.Status.LastHandledSyncRequest
+		return s.Status.ObservedGeneration == s.Generation && handled != "" &&
+			(handled == requested.Annotations[v1.SyncRequestAnnotation] || handled == s.Annotations[v1.SyncRequestAnnotation])
+	})
+}
+
+// follow watches a synchronizer from one version on, until done accepts one.
+func follow(ctx context.Context, client *gate.Client, from *v1.AllowlistSynchronizer, done func(*v1.AllowlistSynchronizer) bool) (*v1.AllowlistSynchronizer, error) {
+	// When a watch ends, the next one starts with the object as it then is.
+	for version := from.ResourceVersion; ; version = "" {
+		body, err := client.Request("GET", synchronizers).Param("watch", "true").Param("resourceVersion", version).
+			Param("fieldSelector", fields.OneTermEqualSelector("metadata.name", from.Name).String()).Stream(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if found, err := firstAccepted(body, done); found != nil || err != nil {
+			return found, err
+		}
+		time.Sleep(200 * time.Millisecond)
+	}
+}
+
+// firstAccepted returns nothing if the watch ends first.
+func firstAccepted(body io.ReadCloser, done func(*v1.AllowlistSynchronizer) bool) (*v1.AllowlistSynchronizer, error) {
+	defer body.Close()
+	for stream := json.NewDecoder(body); ; {
+		var event struct {
+			Type   watch.EventType          `json:"type"`
+			Object v1.AllowlistSynchronizer `json:"object"`
+		}
+		switch ended := stream.Decode(&event) != nil; {
+		case ended:
+			return nil, nil
+		case event.Type == watch.Deleted:
+			return nil, no{errors.New("the synchronizer was deleted")}
+		case done(&event.Object):
+			return &event.Object, nil
+		}
+	}
+}

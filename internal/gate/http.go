@@ -1,0 +1,101 @@
+package gate
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+const (
+	// MaxWait is the longest that a request is held, whatever it asks for.
+	MaxWait = 5 * time.Minute
+	// MaxHeld is how many requests one replica holds. More are answered at once.
+	MaxHeld = 1000
+)
+
+// Handler serves the gates over HTTP. Every answer is JSON, because Argo
+// Rollouts takes any other 2xx answer for success.
+type Handler struct {
+	cache *Cache
+	held  chan struct{}
+}
+
+// NewHandler returns a Handler.
+func NewHandler(cache *Cache) *Handler {
+	return &Handler{cache: cache, held: make(chan struct{}, MaxHeld)}
+}
+
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	ref, found := parsePath(r.URL.Path)
+	wait, err := time.ParseDuration(r.URL.Query().Get("wait"))
+	switch {
+	case !found:
+		refuse(w, http.StatusNotFound, "ask for /v1/gates/{synchronizers|allowlists}/NAME or /v1/gates/{applications|applicationsets|rollouts}/NAMESPACE/NAME")
+	case r.Method != http.MethodGet && r.Method != http.MethodHead:
+		w.Header().Set("Allow", "GET, HEAD")
+		refuse(w, http.StatusMethodNotAllowed, "use GET")
+	case r.URL.Query().Has("wait") && (err != nil || wait < 0):
+		refuse(w, http.StatusBadRequest, "wait must be a duration such as 30s")
+	default:
+		h.answer(w, r, ref, min(wait, MaxWait))
+	}
+}
+
+func parsePath(path string) (ref Ref, ok bool) {
+	rest, prefixed := strings.CutPrefix(path, "/v1/gates/")
+	parts := strings.SplitN(rest, "/", 4)
+	ref.Kind, ok = ParseKind(parts[0])
+	names := parts[1:]
+	if !prefixed || !ok || slices.ContainsFunc(names, func(name string) bool { return len(validation.IsDNS1123Subdomain(name)) > 0 }) {
+		return ref, false
+	}
+	if ref.Kind.Namespaced() && len(names) > 0 {
+		ref.Namespace, names = names[0], names[1:]
+	}
+	if len(names) != 1 {
+		return ref, false
+	}
+	ref.Name = names[0]
+	return ref, true
+}
+
+func (h *Handler) answer(w http.ResponseWriter, r *http.Request, ref Ref, wait time.Duration) {
+	answer := h.cache.Evaluate(ref)[0]
+	if !answer.Open && wait > 0 {
+		select {
+		case h.held <- struct{}{}:
+			ctx, cancel := context.WithTimeout(r.Context(), wait)
+			answer = h.cache.Until(ctx, []Ref{ref}, func(answers []Answer) bool { return answers[0].Open })[0]
+			cancel()
+			<-h.held
+		default:
+			// An error status would count towards aborting a Rollout.
+			w.Header().Set("Retry-After", "1")
+		}
+	}
+	if answer.Has(NotSynced) {
+		answer.Reason = NotSynced
+		send(w, http.StatusServiceUnavailable, answer)
+		return
+	}
+	send(w, http.StatusOK, answer)
+}
+
+func refuse(w http.ResponseWriter, status int, message string) {
+	reason := Reason(strings.ReplaceAll(http.StatusText(status), " ", ""))
+	send(w, status, Answer{Reason: reason, Message: message, Requirements: []Requirement{}})
+}
+
+func send(w http.ResponseWriter, status int, answer Answer) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	// If the client has gone there is nobody to tell.
+	_ = json.NewEncoder(w).Encode(answer)
+}

@@ -27,9 +27,10 @@ The sandbox is up, with %s mirrored into gs://%s. In another terminal:
   export PATH=%s:%s:$PATH
   kubectl get allowlistsynchronizers,workloadallowlists
 
-The manager logs to %s. There are no nodes, so pods never start. Ctrl-C stops it all.
+The gate is at %s/v1/gates/, and the manager logs to %s.
+There are no nodes, so pods never start. Ctrl-C stops it all.
 
-`, local.Mirror.Dir, harness.DefaultBucket, local.Kubeconfig, local.Dir, local.Assets, local.Manager.LogFile)
+`, local.Mirror.Dir, harness.DefaultBucket, local.Kubeconfig, local.Dir, local.Assets, local.Manager.Gate, local.Manager.LogFile)
 	for lastError := ""; ; {
 		select {
 		case <-ctx.Done():

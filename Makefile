@@ -1,6 +1,7 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 SEED ?= 0
 FUZZTIME ?= 1m
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 DIR ?= config/samples/bucket
 
 # disable_grpc_modules leaves out Cloud Storage's gRPC transport, which is not used.
@@ -8,7 +9,7 @@ GO_STATIC = CGO_ENABLED=0 go
 TAGS = -tags=disable_grpc_modules
 LDFLAGS = -ldflags='-s -w -X github.com/allowlistsync/allowlistsync/internal/version.release=$(VERSION)'
 
-.PHONY: help build test demo sandbox soak fuzz bench lint generate control-plane clean
+.PHONY: help build test demo sandbox soak fuzz bench dist lint generate control-plane clean
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-10s %s\n", $$1, $$2}' Makefile
@@ -36,13 +37,18 @@ fuzz: ## Fuzz the path matcher and the file decoder.
 bench: control-plane ## Measure on Linux, beside Flux if FLUX_DIR is set. CASES is a pattern that picks cases.
 	@$(GO_STATIC) run $(TAGS) ./test/bench -cases='$(CASES)'
 
-lint: ## Run go vet and golangci-lint.
+dist: ## Write the programs, the packaged chart, install.yaml and checksums into dist/.
+	hack/dist.sh "$(VERSION)" $(PLATFORMS)
+
+lint: ## Run go vet, golangci-lint and actionlint.
 	$(GO_STATIC) vet $(TAGS) ./...
 	CGO_ENABLED=0 "$$(hack/tool.sh golangci-lint)/golangci-lint" run ./...
+	"$$(hack/tool.sh actionlint)/actionlint" .github/workflows/*.yaml
 
 generate: ## Write the deep copies, CRDs and RBAC role.
 	go tool controller-gen object paths=./api/...
 	go tool controller-gen crd paths=./api/v1 output:crd:dir=config/crd
+	cp config/crd/*.yaml charts/allowlistsync/files/crds/
 	go tool controller-gen rbac:roleName=allowlistsync paths='{./cmd/...,./controllers/...,./internal/...}' output:rbac:dir=config/rbac
 
 control-plane:

@@ -30,6 +30,9 @@ func (c *Controller) reconcileAllowlist(ctx context.Context, name string) (revis
 		outcome := c.send(ctx, step)
 		c.change(func() { err = c.state.Finish(step, outcome) })
 		logStep(ctx, step, outcome)
+		if step.Drift && outcome.Written {
+			driftRepairs.Inc()
+		}
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

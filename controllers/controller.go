@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
@@ -82,6 +83,9 @@ func Setup(mgr manager.Manager, storage fetch.Storage, options Options) (*Contro
 		log:           mgr.GetLogger().WithName("sync"),
 		state:         plan.New(options.AllowedSources, options.OrphanGrace, time.Now),
 		synchronizers: map[string]*synchronizer{},
+	}
+	if err := metrics.Registry.Register(statusCollector{c}); err != nil {
+		return nil, err
 	}
 	// One controller for both kinds: its workers start only once the plan has
 	// been told of every synchronizer and every allowlist.

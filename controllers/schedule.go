@@ -27,6 +27,8 @@ type schedule struct {
 	began   time.Time
 	due     time.Time
 	retry   time.Duration
+	// unreported is when the latest finished scan began, until its result is stored.
+	unreported time.Time
 }
 
 type scan struct {
@@ -95,6 +97,7 @@ func (c *Controller) commit(owner string, s *synchronizer, result plan.Scan) {
 	}
 	if whole {
 		s.attempt = plan.Attempt{At: metav1.Now(), Request: s.running.request}
+		s.unreported = s.began
 	}
 	s.running = nil
 

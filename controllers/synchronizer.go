@@ -86,6 +86,10 @@ func (c *Controller) reconcileSynchronizer(ctx context.Context, owner string) (r
 	}
 	revisit = c.scanIfDue(owner, s)
 	object, attempt, report := s.object(), s.attempt, c.state.Report(owner)
+	if began := s.unreported; report != nil && !began.IsZero() {
+		s.unreported = time.Time{}
+		defer func() { syncDuration.Observe(time.Since(began).Seconds()) }()
+	}
 	c.mu.Unlock()
 
 	if report == nil || report.Provisional && stillTrue(object, report) {

@@ -41,6 +41,9 @@ type Options struct {
 	Anonymous bool
 	// Endpoint replaces https://storage.googleapis.com.
 	Endpoint string
+	// Observe, if set, is told of each HTTP request. kind is list, stat, read or
+	// bucket; result is ok, not_found, denied, throttled or error.
+	Observe func(kind, result string)
 }
 
 // Client reads from Cloud Storage. It is safe for concurrent use. Every call
@@ -56,8 +59,11 @@ func NewClient(ctx context.Context, options Options) (*Client, error) {
 	if !options.Anonymous && os.Getenv("STORAGE_EMULATOR_HOST") == "" {
 		transport = authorized{&defaultCredentials{scope: storage.ScopeReadOnly}, transport}
 	}
+	if options.Observe != nil {
+		transport = observed{options.Observe, transport}
+	}
 	settings := []option.ClientOption{
-		option.WithHTTPClient(&http.Client{Transport: transport}),
+		option.WithHTTPClient(&http.Client{Transport: wholeReads{transport}}),
 		// The transport signs requests; this only keeps the library from looking for credentials too.
 		option.WithoutAuthentication(),
 		storage.WithJSONReads(),

@@ -4,11 +4,8 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"sync"
+	"strings"
 	"time"
-
-	"golang.org/x/oauth2"
-	"golang.org/x/oauth2/google"
 )
 
 const (
@@ -25,7 +22,7 @@ func newTransport() http.RoundTripper {
 	transport.IdleConnTimeout = 30 * time.Second
 	transport.ResponseHeaderTimeout = answerTimeout
 	transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: answerTimeout}
-	return wholeReads{transport}
+	return transport
 }
 
 var errBodyBroken = errors.New("the download was cut short, or its gzip encoding is corrupt")
@@ -44,64 +41,48 @@ func (w wholeReads) RoundTrip(r *http.Request) (*http.Response, error) {
 // openedKey holds a *bool that Read sets once it has the response headers.
 type openedKey struct{}
 
-type credentialsError struct{ cause error }
-
-func (e *credentialsError) Error() string { return e.cause.Error() }
-
-// defaultCredentials looks for Application Default Credentials on first use and
-// again after every failure, so a key that appears or is replaced needs no restart.
-type defaultCredentials struct {
-	scope string
-
-	mu       sync.Mutex
-	source   oauth2.TokenSource
-	failure  error
-	failedAt time.Time
+type observed struct {
+	observe func(kind, result string)
+	next    http.RoundTripper
 }
 
-func (c *defaultCredentials) Token() (*oauth2.Token, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	// Parallel requests share one failure; they do not queue up to repeat it.
-	if time.Since(c.failedAt) < 500*time.Millisecond {
-		return nil, c.failure
-	}
-	token, err := c.token()
-	if err != nil {
-		c.source, c.failure, c.failedAt = nil, &credentialsError{err}, time.Now()
-		return nil, c.failure
-	}
-	return token, nil
-}
-
-func (c *defaultCredentials) token() (*oauth2.Token, error) {
-	if c.source == nil {
-		ctx := context.WithValue(context.Background(), oauth2.HTTPClient, &http.Client{Timeout: answerTimeout})
-		found, err := google.FindDefaultCredentials(ctx, c.scope)
-		if err != nil {
-			return nil, err
-		}
-		c.source = found.TokenSource
-	}
-	return c.source.Token()
-}
-
-// forget drops a token that the server refused before it was due to expire.
-func (c *defaultCredentials) forget() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.source = nil
-}
-
-type authorized struct {
-	credentials *defaultCredentials
-	next        http.RoundTripper
-}
-
-func (a authorized) RoundTrip(r *http.Request) (*http.Response, error) {
-	response, err := (&oauth2.Transport{Source: a.credentials, Base: a.next}).RoundTrip(r)
-	if err == nil && response.StatusCode == http.StatusUnauthorized {
-		a.credentials.forget()
+func (o observed) RoundTrip(r *http.Request) (*http.Response, error) {
+	response, err := o.next.RoundTrip(r)
+	if !errors.Is(err, context.Canceled) {
+		o.observe(requestKind(r), requestResult(response, err))
 	}
 	return response, err
+}
+
+func requestKind(r *http.Request) string {
+	_, below, _ := strings.Cut(r.URL.EscapedPath(), "/storage/v1/b/")
+	switch depth := strings.Count(below, "/"); {
+	case depth == 0:
+		return "bucket"
+	case depth == 1:
+		return "list"
+	case r.Context().Value(openedKey{}) != nil:
+		return "read"
+	}
+	return "stat"
+}
+
+func requestResult(response *http.Response, err error) string {
+	if errors.As(err, new(*credentialsError)) {
+		return "denied"
+	}
+	if err != nil {
+		return "error"
+	}
+	switch response.StatusCode {
+	case http.StatusOK:
+		return "ok"
+	case http.StatusNotFound:
+		return "not_found"
+	case http.StatusUnauthorized, http.StatusForbidden:
+		return "denied"
+	case http.StatusTooManyRequests:
+		return "throttled"
+	}
+	return "error"
 }

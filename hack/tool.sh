@@ -2,7 +2,7 @@
 # Usage: hack/tool.sh NAME
 # Installs a development tool under bin/tools unless it is there, and prints the
 # directory that holds it. NAME is control-plane (kube-apiserver, etcd, kubectl),
-# golangci-lint, helm or actionlint.
+# golangci-lint, helm, actionlint or promtool.
 set -euo pipefail
 
 name=${1:?usage: hack/tool.sh NAME}
@@ -14,6 +14,7 @@ control-plane)
 golangci-lint) conda=golangci-lint=2.12.2 module=github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2 ;;
 helm) conda=kubernetes-helm=4.2.0 module=helm.sh/helm/v4/cmd/helm@v4.2.0 ;;
 actionlint) conda=actionlint=1.7.12 module=github.com/rhysd/actionlint/cmd/actionlint@v1.7.12 ;;
+promtool) ;;
 *) echo "hack/tool.sh: unknown tool $name" >&2 && exit 2 ;;
 esac
 
@@ -23,6 +24,22 @@ if [[ $name == control-plane && -n ${KUBEBUILDER_ASSETS:-} ]]; then
 fi
 
 dir=$(cd "$(dirname "$0")/.." && pwd)/bin/tools/$name
+
+# conda-forge has no promtool and go install cannot build it, so it comes from the PATH or from apt.
+if [[ $name == promtool ]]; then
+  PATH=$PATH:$dir/usr/bin
+  if ! command -v promtool >/dev/null; then
+    mkdir -p "$dir"
+    cd "$dir"
+    # Older releases keep it in the package prometheus.
+    download() { apt-get download promtool 2>/dev/null || apt-get download prometheus; }
+    { download || { apt-get update && download; }; } >&2
+    dpkg-deb --extract ./*.deb .
+  fi
+  dirname "$(command -v promtool)"
+  exit
+fi
+
 if [[ $(cat "$dir/.installed" 2>/dev/null) != "$conda" ]]; then
   echo "Installing $name in $dir" >&2
   rm -rf "$dir"

@@ -1,6 +1,9 @@
 package v1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // Condition types and reasons of an AllowlistSynchronizer.
 const (
@@ -48,6 +51,21 @@ type AllowlistSynchronizer struct {
 	// +kubebuilder:default={}
 	// +optional
 	Status AllowlistSynchronizerStatus `json:"status,omitzero"`
+}
+
+// CurrentReady returns the Ready condition if it describes the current spec, or
+// else nil. One that names no generation counts only if there has been just one.
+func (s *AllowlistSynchronizer) CurrentReady() *metav1.Condition {
+	if ready := meta.FindStatusCondition(s.Status.Conditions, ConditionReady); ready != nil && max(ready.ObservedGeneration, 1) == s.Generation {
+		return ready
+	}
+	return nil
+}
+
+// Ready reports whether the synchronizer is Ready at its current generation.
+func (s *AllowlistSynchronizer) Ready() bool {
+	ready := s.CurrentReady()
+	return ready != nil && ready.Status == metav1.ConditionTrue
 }
 
 // AllowlistSynchronizerSpec selects files in a bucket.

@@ -59,7 +59,7 @@ func setupGate(ctx context.Context, mgr manager.Manager, o *options) error {
 	}
 	return mgr.Add(&manager.Server{Name: "gate", ShutdownTimeout: new(2 * time.Second), Server: &http.Server{
 		Addr:    o.gateAddress,
-		Handler: gate.NewHandler(cache),
+		Handler: gate.NewHandler(cache, gateAnswers),
 		// Held requests are answered as soon as the manager is told to stop.
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: 10 * time.Second,

@@ -123,6 +123,7 @@ func checkCRDs(mgr manager.Manager) error {
 }
 
 func setupSync(ctx context.Context, mgr manager.Manager, o *options) error {
+	o.storage.Observe = bucketRequests
 	storage, err := gcs.NewClient(ctx, o.storage)
 	if err != nil {
 		return err

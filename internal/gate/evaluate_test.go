@@ -68,7 +68,7 @@ func TestWhatAnApplicationNeeds(t *testing.T) {
 func TestHeldRequestsAreBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cache := NewCache(t.Context(), nil, CacheOptions{})
-		feed, handler := cache.Feed(Allowlist), NewHandler(cache)
+		feed, handler := cache.Feed(Allowlist), NewHandler(cache, func(string, string) {})
 		ask := func(query string) (*httptest.ResponseRecorder, time.Duration) {
 			answer, began := httptest.NewRecorder(), time.Now()
 			handler.ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/v1/gates/allowlists/a"+query, nil))

@@ -23,11 +23,12 @@ const (
 type Handler struct {
 	cache *Cache
 	held  chan struct{}
+	count func(kind, result string)
 }
 
-// NewHandler returns a Handler.
-func NewHandler(cache *Cache) *Handler {
-	return &Handler{cache: cache, held: make(chan struct{}, MaxHeld)}
+// NewHandler returns a Handler that tells count of each answer: open, closed or unavailable.
+func NewHandler(cache *Cache, count func(kind, result string)) *Handler {
+	return &Handler{cache: cache, held: make(chan struct{}, MaxHeld), count: count}
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -78,12 +79,14 @@ func (h *Handler) answer(w http.ResponseWriter, r *http.Request, ref Ref, wait t
 			w.Header().Set("Retry-After", "1")
 		}
 	}
-	if answer.Has(NotSynced) {
-		answer.Reason = NotSynced
-		send(w, http.StatusServiceUnavailable, answer)
-		return
+	status, result := http.StatusOK, "closed"
+	if answer.Open {
+		result = "open"
+	} else if answer.Has(NotSynced) {
+		status, result, answer.Reason = http.StatusServiceUnavailable, "unavailable", NotSynced
 	}
-	send(w, http.StatusOK, answer)
+	h.count(ref.Kind.Word(), result)
+	send(w, status, answer)
 }
 
 func refuse(w http.ResponseWriter, status int, message string) {

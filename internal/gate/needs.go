@@ -23,12 +23,11 @@ func newObject(kind Kind, m metav1.Object) *Object {
 // FromSynchronizer summarises a synchronizer, ours or Google's.
 func FromSynchronizer(s *v1.AllowlistSynchronizer) *Object {
 	o := newObject(Synchronizer, s)
-	ready := meta.FindStatusCondition(s.Status.Conditions, v1.ConditionReady)
+	ready := s.CurrentReady()
 	switch {
 	case s.DeletionTimestamp != nil:
 		o.Unmet = NotFound
-	// A condition that names no generation can be trusted only if there has been just one.
-	case ready == nil || max(ready.ObservedGeneration, 1) != s.Generation:
+	case ready == nil:
 		o.Unmet = Pending
 	case meta.IsStatusConditionTrue(s.Status.Conditions, v1.ConditionStalled):
 		o.Unmet, o.Detail = Stalled, ready.Message

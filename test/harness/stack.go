@@ -50,6 +50,8 @@ type ManagerOptions struct {
 	Config *rest.Config
 	// Command replaces the stack's ManagerBinary.
 	Command []string
+	// AsDeployed replaces all of the harness's flags but the addresses.
+	AsDeployed []string
 	// Flags and Env come last, so they override the harness's own.
 	Flags, Env []string
 }
@@ -64,17 +66,17 @@ func (s *Stack) StartManager(ctx context.Context, options ManagerOptions) (*Mana
 		return nil, err
 	}
 	probes, metrics, gate := FreeAddress(), FreeAddress(), FreeAddress()
+	if options.AsDeployed == nil {
+		options.AsDeployed = []string{"--namespace=" + Namespace, "--bucket=" + DefaultBucket, "--metrics-secure=false"}
+	}
 	if options.Command == nil {
 		options.Command = []string{s.ManagerBinary}
 	}
-	cmd := exec.Command(options.Command[0], slices.Concat(options.Command[1:], []string{
+	cmd := exec.Command(options.Command[0], slices.Concat(options.Command[1:], options.AsDeployed, []string{
 		"--kubeconfig=" + kubeconfig,
-		"--namespace=" + Namespace,
-		"--bucket=" + DefaultBucket,
 		"--health-probe-bind-address=" + probes,
 		"--metrics-bind-address=" + metrics,
 		"--gate-bind-address=" + gate,
-		"--metrics-secure=false",
 	}, options.Flags)...)
 	cmd.Env = append(os.Environ(), options.Storage.Env()...)
 	cmd.Env = append(append(cmd.Env, "GORACE=atexit_sleep_ms=0"), options.Env...)

@@ -1,0 +1,7 @@
+apiVersion: v2
+name: allowlistsync
+description: Syncs WorkloadAllowlists from Cloud Storage into any cluster, and gates deployments on them.
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.30.0-0"

@@ -1,0 +1,39 @@
+groups:
+- name: allowlistsync
+  rules:
+  - alert: AllowlistSynchronizerNotReady
+    expr: max by (synchronizer) (allowlistsync_synchronizer_ready) == 0
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: "{{ $labels.synchronizer }} is not Ready. Run: kubectl allowlist status {{ $labels.synchronizer }}"
+  - alert: AllowlistSynchronizerOutOfDate
+    expr: time() - max by (synchronizer) (allowlistsync_synchronizer_last_success_timestamp_seconds) > 3600
+    for: 5m
+    labels:
+      severity: critical
+    annotations:
+      summary: "{{ $labels.synchronizer }} has not synced for an hour, so a revoked allowlist may still be in force."
+  - alert: AllowlistBucketErrors
+    expr: >-
+      sum(rate(allowlistsync_bucket_requests_total{result!~"ok|not_found"}[10m]))
+      / sum(rate(allowlistsync_bucket_requests_total[10m])) > 0.2
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: More than a fifth of the requests to Cloud Storage fail.
+  - alert: AllowlistTamperedWith
+    expr: sum(increase(allowlistsync_drift_repairs_total[15m])) > 0
+    labels:
+      severity: warning
+    annotations:
+      summary: Somebody changed or deleted an installed allowlist. It was restored; the audit log says who.
+  - alert: AllowlistSyncHasNoLeader
+    expr: absent(leader_election_master_status{name="allowlistsync"} == 1)
+    for: 5m
+    labels:
+      severity: critical
+    annotations:
+      summary: No replica of allowlistsync is leading, so nothing is synced and statuses are not kept true.

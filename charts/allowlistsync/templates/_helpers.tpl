@@ -1,0 +1,24 @@
+{{/*
+A cluster has one operator, since both kinds are cluster-scoped. So every name is
+fixed: a second release fails to install, where it would otherwise fight the first.
+*/}}
+{{- define "allowlistsync.metadata" -}}
+name: {{ .name | default "allowlistsync" }}
+{{- if not .cluster }}
+namespace: {{ .root.Release.Namespace | quote }}
+{{- end }}
+labels:
+  {{- include "allowlistsync.selector" .root | nindent 2 }}
+  app.kubernetes.io/version: {{ .root.Chart.AppVersion | quote }}
+{{- end }}
+
+{{- define "allowlistsync.selector" -}}
+app.kubernetes.io/name: allowlistsync
+{{- end }}
+
+{{- define "allowlistsync.subjects" -}}
+subjects:
+- kind: ServiceAccount
+  name: allowlistsync
+  namespace: {{ .Release.Namespace | quote }}
+{{- end }}

@@ -1,0 +1,130 @@
+{{- $credentials := .Values.credentials }}
+{{- if not (or .Values.observeOnly .Values.bucket .Values.allowedSources) }}
+{{- fail "set bucket or allowedSources, or observeOnly=true on GKE" }}
+{{- end }}
+{{- if gt (len (compact (list $credentials.anonymous $credentials.secretName $credentials.federation.audience))) 1 }}
+{{- fail "set only one of credentials.anonymous, credentials.secretName and credentials.federation.audience" }}
+{{- end }}
+{{- $mountCredentials := and (not .Values.observeOnly) (or $credentials.secretName $credentials.federation.audience) }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "allowlistsync.metadata" (dict "root" .) | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    rollingUpdate:
+      maxUnavailable: 0
+  selector:
+    matchLabels: {{- include "allowlistsync.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- merge (include "allowlistsync.selector" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: allowlistsync
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+      {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+      - topologyKey: {{ . }}
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels: {{- include "allowlistsync.selector" $ | nindent 12 }}
+      {{- end }}
+      {{- range $key, $value := pick .Values "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+      {{- if $value }}
+      {{- dict $key $value | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      containers:
+      - name: manager
+        {{- with .Values.image }}
+        image: {{ printf "%s:%s%s" .repository (.tag | default $.Chart.AppVersion) (ternary "" (print "@" .digest) (empty .digest)) | quote }}
+        imagePullPolicy: {{ .pullPolicy }}
+        {{- end }}
+        args:
+        - --leader-elect
+        - --namespace={{ .Release.Namespace }}
+        - --log-level={{ .Values.logLevel }}
+        {{- if .Values.observeOnly }}
+        - --observe-only
+        {{- else }}
+        - --poll-interval={{ .Values.pollInterval }}
+        - --sync-timeout={{ .Values.syncTimeout }}
+        - --orphan-grace={{ .Values.orphanGrace }}
+        {{- range $flag, $value := dict "bucket" .Values.bucket "allowed-sources" (join "," .Values.allowedSources) "subscription" .Values.subscription "storage-endpoint" .Values.storageEndpoint "anonymous" $credentials.anonymous }}
+        {{- if $value }}
+        - {{ printf "--%s=%v" $flag $value | quote }}
+        {{- end }}
+        {{- end }}
+        {{- end }}
+        env:
+        # Makes the garbage collector work harder before the container is killed.
+        - name: GOMEMLIMIT
+          valueFrom:
+            resourceFieldRef:
+              resource: limits.memory
+              divisor: "1"
+        {{- range $name, $value := dict "STORAGE_EMULATOR_HOST" .Values.emulator.storageHost "PUBSUB_EMULATOR_HOST" .Values.emulator.pubsubHost }}
+        {{- if $value }}
+        - name: {{ $name }}
+          value: {{ $value | quote }}
+        {{- end }}
+        {{- end }}
+        {{- if $mountCredentials }}
+        - name: GOOGLE_APPLICATION_CREDENTIALS
+          value: /var/run/google/credentials.json
+        {{- end }}
+        {{- with .Values.extraEnv }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+        ports:
+        - {name: probes, containerPort: 8081}
+        - {name: gate, containerPort: 8082}
+        - {name: metrics, containerPort: 8443}
+        livenessProbe:
+          httpGet: {path: /healthz, port: probes}
+          initialDelaySeconds: 10
+          timeoutSeconds: 5
+        readinessProbe:
+          httpGet: {path: /readyz, port: probes}
+          periodSeconds: 3
+          timeoutSeconds: 3
+        lifecycle:
+          # Keeps answering until the Service has stopped sending requests here.
+          preStop:
+            sleep: {seconds: 5}
+        resources: {{- toYaml .Values.resources | nindent 10 }}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities:
+            drop: [ALL]
+        {{- if $mountCredentials }}
+        volumeMounts:
+        - {name: google, mountPath: /var/run/google, readOnly: true}
+      volumes:
+      - name: google
+        {{- if $credentials.secretName }}
+        secret:
+          secretName: {{ $credentials.secretName | quote }}
+          # Without the Secret the pod still starts, and each synchronizer's status says what is missing.
+          optional: true
+          items:
+          - {key: {{ $credentials.secretKey | quote }}, path: credentials.json}
+        {{- else }}
+        projected:
+          sources:
+          - configMap: {name: allowlistsync-federation}
+          - serviceAccountToken:
+              path: token
+              audience: {{ print "https:" $credentials.federation.audience | quote }}
+              expirationSeconds: 3600
+        {{- end }}
+        {{- end }}

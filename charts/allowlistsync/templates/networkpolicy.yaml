@@ -1,0 +1,16 @@
+{{- if .Values.networkPolicy.enabled }}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "allowlistsync.metadata" (dict "root" .) | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {{- include "allowlistsync.selector" . | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+  {{- range $port, $from := dict "gate" .Values.networkPolicy.gateFrom "metrics" .Values.networkPolicy.metricsFrom }}
+  - ports:
+    - port: {{ $port }}
+    from: {{- $from | default (list (dict "namespaceSelector" dict)) | toYaml | nindent 4 }}
+  {{- end }}
+{{- end }}

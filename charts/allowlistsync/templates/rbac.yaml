@@ -1,0 +1,99 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "allowlistsync.metadata" (dict "root" .) | nindent 2 }}
+  {{- with .Values.serviceAccount.annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "allowlistsync.metadata" (dict "root" . "cluster" true) | nindent 2 }}
+rules:
+- apiGroups: [auto.gke.io]
+  resources: [allowlistsynchronizers, workloadallowlists]
+  verbs: [get, list, watch]
+{{- if not .Values.observeOnly }}
+- apiGroups: [auto.gke.io]
+  resources: [workloadallowlists]
+  verbs: [create, update, delete]
+- apiGroups: [auto.gke.io]
+  resources: [allowlistsynchronizers/status]
+  verbs: [update]
+{{- end }}
+# The gate reads Argo's objects, the workloads that Rollouts refer to, and when the CRDs arrive.
+- apiGroups: [argoproj.io]
+  resources: [applications, applicationsets, rollouts]
+  verbs: [get, list, watch]
+- apiGroups: [apps]
+  resources: [deployments, replicasets]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [podtemplates]
+  verbs: [list, watch]
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  resourceNames: [applications.argoproj.io, applicationsets.argoproj.io, rollouts.argoproj.io]
+  verbs: [list, watch]
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create, patch]
+# Requests for metrics are authenticated.
+- apiGroups: [authentication.k8s.io]
+  resources: [tokenreviews]
+  verbs: [create]
+- apiGroups: [authorization.k8s.io]
+  resources: [subjectaccessreviews]
+  verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- include "allowlistsync.metadata" (dict "root" . "cluster" true) | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: allowlistsync
+{{ include "allowlistsync.subjects" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "allowlistsync.metadata" (dict "root" .) | nindent 2 }}
+rules:
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, create, update]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "allowlistsync.metadata" (dict "root" .) | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: allowlistsync
+{{ include "allowlistsync.subjects" . }}
+---
+# Writing either kind can grant root on a node, so only reading is aggregated.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "allowlistsync.metadata" (dict "root" . "cluster" true "name" "allowlistsync-view") | nindent 2 }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+- apiGroups: [auto.gke.io]
+  resources: [allowlistsynchronizers, workloadallowlists]
+  verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "allowlistsync.metadata" (dict "root" . "cluster" true "name" "allowlistsync-metrics-reader") | nindent 2 }}
+rules:
+- nonResourceURLs: [/metrics]
+  verbs: [get]

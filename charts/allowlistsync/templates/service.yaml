@@ -1,0 +1,9 @@
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "allowlistsync.metadata" (dict "root" .) | nindent 2 }}
+spec:
+  selector: {{- include "allowlistsync.selector" . | nindent 4 }}
+  ports:
+  - {name: gate, port: 8082, targetPort: gate}
+  - {name: metrics, port: 8443, targetPort: metrics}

@@ -1,0 +1,18 @@
+package main
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+)
+
+// These count for packages that the plugin links too, or that know nothing of Kubernetes.
+var (
+	bucketRequests = counter("allowlistsync_bucket_requests_total", "HTTP requests to Cloud Storage, retries included.", "kind", "result")
+	gateAnswers    = counter("allowlistsync_gate_answers_total", "Answers of the HTTP gate.", "kind", "result")
+)
+
+func counter(name, help, firstLabel, secondLabel string) func(first, second string) {
+	vector := promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{firstLabel, secondLabel})
+	return func(first, second string) { vector.WithLabelValues(first, second).Inc() }
+}

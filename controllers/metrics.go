@@ -1,0 +1,73 @@
+package controllers
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	v1 "github.com/allowlistsync/allowlistsync/api/v1"
+)
+
+var (
+	syncDuration = promauto.With(metrics.Registry).NewHistogram(prometheus.HistogramOpts{
+		Name:    "allowlistsync_sync_duration_seconds",
+		Help:    "Time from the start of an attempt against the bucket until its result is stored.",
+		Buckets: prometheus.ExponentialBuckets(0.025, 2, 13),
+	})
+	driftRepairs = promauto.With(metrics.Registry).NewCounter(prometheus.CounterOpts{
+		Name: "allowlistsync_drift_repairs_total",
+		Help: "Allowlists restored after somebody changed or deleted them.",
+	})
+
+	readyDesc = prometheus.NewDesc("allowlistsync_synchronizer_ready",
+		"1 if the synchronizer is Ready at its current generation.", []string{"synchronizer"}, nil)
+	filesDesc = prometheus.NewDesc("allowlistsync_synchronizer_files",
+		"Files in the synchronizer's status, by phase.", []string{"synchronizer", "phase"}, nil)
+	lastSuccessDesc = prometheus.NewDesc("allowlistsync_synchronizer_last_success_timestamp_seconds",
+		"When all of the synchronizer's installed files were last known to be current.", []string{"synchronizer"}, nil)
+)
+
+// statusCollector reads the statuses at each scrape, so a deleted synchronizer leaves no series behind.
+type statusCollector struct{ *Controller }
+
+func (statusCollector) Describe(descs chan<- *prometheus.Desc) {
+	descs <- readyDesc
+	descs <- filesDesc
+	descs <- lastSuccessDesc
+}
+
+func (c statusCollector) Collect(samples chan<- prometheus.Metric) {
+	var objects []*v1.AllowlistSynchronizer
+	c.mu.Lock()
+	for _, s := range c.synchronizers {
+		objects = append(objects, s.object())
+	}
+	c.mu.Unlock()
+
+	for _, object := range objects {
+		gauge := func(desc *prometheus.Desc, value int64, labels ...string) {
+			samples <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), append([]string{object.Name}, labels...)...)
+		}
+		files := map[v1.Phase]int64{}
+		var lastSuccess *metav1.Time
+		for _, entry := range object.Status.ManagedAllowlistStatus {
+			files[entry.Phase]++
+			if entry.Phase != v1.PhaseFailed && (lastSuccess == nil || entry.LastSuccessfulSync.Before(lastSuccess)) {
+				lastSuccess = entry.LastSuccessfulSync
+			}
+		}
+		for _, phase := range []v1.Phase{v1.PhaseInstalled, v1.PhaseStale, v1.PhaseFailed} {
+			gauge(filesDesc, files[phase], string(phase))
+		}
+		if object.Ready() {
+			gauge(readyDesc, 1)
+			lastSuccess = object.Status.LastSyncAttempt
+		} else {
+			gauge(readyDesc, 0)
+		}
+		if lastSuccess != nil {
+			gauge(lastSuccessDesc, lastSuccess.Unix())
+		}
+	}
+}

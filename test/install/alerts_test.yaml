@@ -1,0 +1,35 @@
+rule_files:
+- ../../charts/allowlistsync/files/alerts.yaml
+
+tests:
+- name: all is well
+  interval: 1m
+  input_series:
+  - {series: 'allowlistsync_synchronizer_ready{synchronizer="s"}', values: 1x20 0x5 1x60}
+  - {series: 'allowlistsync_synchronizer_last_success_timestamp_seconds{synchronizer="s"}', values: 0+60x90}
+  - {series: 'allowlistsync_bucket_requests_total{result="ok"}', values: 0+10x90}
+  - {series: 'allowlistsync_bucket_requests_total{result="not_found"}', values: 0+10x90}
+  - {series: allowlistsync_drift_repairs_total, values: 0x90}
+  - {series: 'leader_election_master_status{name="allowlistsync",pod="a"}', values: 1x90}
+  - {series: 'leader_election_master_status{name="allowlistsync",pod="b"}', values: 0x90}
+  promql_expr_test:
+  - {expr: 'count_over_time(ALERTS{alertstate="firing"}[80m])', eval_time: 80m, exp_samples: []}
+
+- name: all is wrong
+  interval: 1m
+  input_series:
+  - {series: 'allowlistsync_synchronizer_ready{synchronizer="s"}', values: 0x90}
+  - {series: 'allowlistsync_synchronizer_last_success_timestamp_seconds{synchronizer="s"}', values: 0x90}
+  - {series: 'allowlistsync_bucket_requests_total{result="ok"}', values: 0+10x90}
+  - {series: 'allowlistsync_bucket_requests_total{result="denied"}', values: 0+10x90}
+  - {series: allowlistsync_drift_repairs_total, values: 0x75 1x15}
+  - {series: 'leader_election_master_status{name="allowlistsync"}', values: 0x90}
+  promql_expr_test:
+  - expr: count by (alertname, synchronizer) (ALERTS{alertstate="firing"})
+    eval_time: 80m
+    exp_samples:
+    - {labels: '{alertname="AllowlistSynchronizerNotReady",synchronizer="s"}', value: 1}
+    - {labels: '{alertname="AllowlistSynchronizerOutOfDate",synchronizer="s"}', value: 1}
+    - {labels: '{alertname="AllowlistBucketErrors"}', value: 1}
+    - {labels: '{alertname="AllowlistTamperedWith"}', value: 1}
+    - {labels: '{alertname="AllowlistSyncHasNoLeader"}', value: 1}

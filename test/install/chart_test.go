@@ -1,0 +1,151 @@
+// Package install tests the ways in which the operator reaches a cluster: the
+// chart, the release files and go install.
+package install
+
+import (
+	"encoding/json"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
+	rbacvalidation "k8s.io/component-helpers/auth/rbac/validation"
+	psaapi "k8s.io/pod-security-admission/api"
+	psa "k8s.io/pod-security-admission/policy"
+	"sigs.k8s.io/yaml"
+
+	"github.com/allowlistsync/allowlistsync/test/harness"
+)
+
+var chart = harness.Path("charts", "allowlistsync")
+
+func tool(t *testing.T, name string) string {
+	dir, err := harness.Tool(name)
+	require.NoError(t, err)
+	return filepath.Join(dir, name)
+}
+
+func run(t *testing.T, cmd *exec.Cmd) string {
+	t.Helper()
+	out, err := harness.Run(cmd)
+	require.NoError(t, err, out)
+	return out
+}
+
+func template(t *testing.T, values string) *exec.Cmd {
+	return exec.Command(tool(t, "helm"), "template", "allowlistsync", chart, "--namespace", harness.Namespace, "--set", values)
+}
+
+// find returns the object of a kind and name among manifests.
+func find[T any](t *testing.T, manifests, kind, name string) *T {
+	for decoder := utilyaml.NewYAMLToJSONDecoder(strings.NewReader(manifests)); ; {
+		var (
+			raw    json.RawMessage
+			header metav1.PartialObjectMetadata
+		)
+		require.NotErrorIs(t, decoder.Decode(&raw), io.EOF, "there is no %s %s", kind, name)
+		if json.Unmarshal(raw, &header) == nil && header.Kind == kind && header.Name == name {
+			object := new(T)
+			require.NoError(t, yaml.UnmarshalStrict(raw, object))
+			return object
+		}
+	}
+}
+
+const everything = "bucket=b,networkPolicy.enabled=true,monitoring.serviceMonitor=true,monitoring.prometheusRule=true,monitoring.dashboard=true," +
+	"monitoring.labels.release=x,podLabels.a=b,nodeSelector.a=b,priorityClassName=p,subscription=projects/p/subscriptions/s,allowedSources={gs://b/*,gs://c/x}"
+
+func TestEveryRenderIsStableAndRestricted(t *testing.T) {
+	evaluator, err := psa.NewEvaluator(psa.DefaultChecks(), nil)
+	require.NoError(t, err)
+	for values, want := range map[string]string{
+		"bucket=b":                            "--bucket=b",
+		everything:                            "--allowed-sources=gs://b/*,gs://c/x",
+		"observeOnly=true":                    "--observe-only",
+		"bucket=b,credentials.anonymous=true": "--anonymous=true",
+		"bucket=b,credentials.secretName=key": `secretName: "key"`,
+		"bucket=b,emulator.storageHost=gcs:1": "STORAGE_EMULATOR_HOST",
+		"bucket=b,credentials.federation.audience=//iam.googleapis.com/p,credentials.federation.serviceAccount=a@b": "a@b:generateAccessToken",
+	} {
+		manifests := run(t, template(t, values))
+		assert.Equal(t, manifests, run(t, template(t, values)), values)
+		assert.Contains(t, manifests, want)
+		pod := find[appsv1.Deployment](t, manifests, "Deployment", "allowlistsync").Spec.Template
+		result := psa.AggregateCheckResults(evaluator.EvaluatePod(psaapi.LevelVersion{Level: psaapi.LevelRestricted, Version: psaapi.LatestVersion()}, &pod.ObjectMeta, &pod.Spec))
+		assert.True(t, result.Allowed, result.ForbiddenDetail())
+	}
+	run(t, exec.Command(tool(t, "helm"), "lint", "--strict", chart, "--set", everything))
+	dashboard := find[corev1.ConfigMap](t, run(t, template(t, everything)), "ConfigMap", "allowlistsync-dashboard")
+	assert.True(t, json.Valid([]byte(dashboard.Data["allowlistsync.json"])))
+}
+
+func TestWrongValuesAreRefused(t *testing.T) {
+	for values, want := range map[string]string{
+		"replicas=2":                   "set bucket or allowedSources",
+		"bucket=b,buckit=b":            "buckit",
+		"bucket=gs://b":                "bucket",
+		"bucket=b,pollInterval=60":     "pollInterval",
+		"allowedSources={gs://b/dir/}": "allowedSources",
+		"bucket=b,credentials.anonymous=true,credentials.secretName=key": "only one of",
+	} {
+		_, err := harness.Run(template(t, values))
+		assert.ErrorContains(t, err, want, values)
+	}
+}
+
+func TestTheChartGrantsWhatTheCodeAsksFor(t *testing.T) {
+	generated, manifests := harness.ReadFile(t, harness.Path("config", "rbac", "role.yaml")), run(t, template(t, "bucket=b"))
+	for _, kind := range []string{"ClusterRole", "Role"} {
+		asked, granted := find[rbacv1.Role](t, generated, kind, "allowlistsync").Rules, find[rbacv1.Role](t, manifests, kind, "allowlistsync").Rules
+		_, missing := rbacvalidation.Covers(granted, asked)
+		_, extra := rbacvalidation.Covers(asked, granted)
+		assert.Empty(t, missing, kind)
+		assert.Empty(t, extra, kind)
+	}
+	assert.Contains(t, manifests, "aggregate-to-view")
+	assert.NotRegexp(t, "aggregate-to-(edit|admin)", manifests)
+	assert.NotContains(t, run(t, template(t, "observeOnly=true")), "kind: CustomResourceDefinition")
+}
+
+func TestTheDocsListEveryValueWithItsDefault(t *testing.T) {
+	actual, documented := map[string]string{}, map[string]string{}
+	var walk func(path string, value any)
+	walk = func(path string, value any) {
+		if group, ok := value.(map[string]any); ok && len(group) > 0 {
+			for key, inner := range group {
+				walk(strings.TrimPrefix(path+"."+key, "."), inner)
+			}
+			return
+		}
+		encoded, err := json.Marshal(value)
+		require.NoError(t, err)
+		actual[path] = strings.Trim(string(encoded), `"`)
+	}
+	var values any
+	require.NoError(t, yaml.Unmarshal([]byte(harness.ReadFile(t, filepath.Join(chart, "values.yaml"))), &values))
+	walk("", values)
+	page := harness.ReadFile(t, harness.Path("docs", "configuration.md"))
+	for _, row := range regexp.MustCompile("(?m)^\\| `([a-z][\\w.]*)` \\| `?(.*?)`? ?\\|").FindAllStringSubmatch(page, -1) {
+		documented[row[1]] = row[2]
+	}
+	assert.Equal(t, actual, documented)
+}
+
+func TestAlertRules(t *testing.T) {
+	dir, err := harness.Tool("promtool")
+	if err != nil && os.Getenv("CI") == "" {
+		t.Skip("promtool is not to be had:", err)
+	}
+	require.NoError(t, err)
+	assert.Contains(t, run(t, exec.Command(filepath.Join(dir, "promtool"), "test", "rules", "alerts_test.yaml")), "SUCCESS")
+}

@@ -1,0 +1,80 @@
+package install
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/allowlistsync/allowlistsync/test/harness"
+)
+
+func goCommand(dir string, args ...string) *exec.Cmd {
+	cmd := exec.Command("go", args...)
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), "CGO_ENABLED=0")
+	return cmd
+}
+
+func TestReleaseFilesWorkOutsideTheCheckout(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("a release has the manager only for Linux")
+	}
+	dist := t.TempDir()
+	run(t, exec.Command("make", "-C", harness.Path(), "dist", "DIST="+dist, "VERSION=v9.9.9", "PLATFORMS=linux/"+runtime.GOARCH))
+	sums := strings.Split(strings.TrimSpace(harness.ReadFile(t, filepath.Join(dist, "SHA256SUMS"))), "\n")
+	assert.Len(t, sums, 4)
+	for _, line := range sums {
+		sum, name, _ := strings.Cut(line, "  ")
+		assert.Equal(t, sum, fmt.Sprintf("%x", sha256.Sum256([]byte(harness.ReadFile(t, filepath.Join(dist, name))))))
+	}
+	manager, plugin := filepath.Join(dist, "manager-linux-"+runtime.GOARCH), filepath.Join(dist, "kubectl-allowlist-linux-"+runtime.GOARCH)
+	assert.Equal(t, "allowlistsync v9.9.9\n", run(t, exec.Command(manager, "--version")))
+
+	s := newSite(t)
+	manifests := strings.NewReplacer("BUCKET_NAME", harness.DefaultBucket, "IMAGE_NAME", "registry.example/a:1").Replace(harness.ReadFile(t, filepath.Join(dist, "install.yaml")))
+	_, err := s.Kubectl(manifests, "apply", "-f", "-")
+	require.NoError(t, err)
+	s.kubectl("wait --for=condition=Established crd --all")
+	s.syncsWith(manager, plugin)
+
+	// This clones what is committed, so it also finds a file that was never added.
+	clone, bin := t.TempDir(), t.TempDir()
+	run(t, exec.Command("git", "clone", "--quiet", "file://"+harness.Path(), clone))
+	install := goCommand(clone, "install", "./cmd/...")
+	install.Env = append(install.Env, "GOBIN="+bin)
+	run(t, install)
+	require.NoError(t, os.RemoveAll(clone))
+	s.syncsWith(filepath.Join(bin, "manager"), filepath.Join(bin, "kubectl-allowlist"))
+}
+
+func TestAnotherModuleCanImportTheAPIs(t *testing.T) {
+	const module = "github.com/allowlistsync/allowlistsync"
+	dir := t.TempDir()
+	for name, content := range map[string]string{
+		"go.mod": fmt.Sprintf("module example.com/user\n\ngo 1.26.0\n\nrequire %s v0.0.0\n\nreplace %[1]s => %q\n", module, harness.Path()),
+		"go.sum": harness.ReadFile(t, harness.Path("go.sum")),
+		"main.go": fmt.Sprintf(`package main
+
+import (
+	"fmt"
+
+	argo "%s/api/argo/v1alpha1"
+	v1 "%[1]s/api/v1"
+)
+
+func main() { fmt.Printf("%%T %%T", v1.AllowlistSynchronizer{}, argo.Rollout{}) }
+`, module),
+	} {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
+	}
+	assert.Equal(t, "v1.AllowlistSynchronizer v1alpha1.Rollout", run(t, goCommand(dir, "run", "-mod=mod", ".")))
+	assert.NotRegexp(t, "client-go|controller-runtime|cloud.google", run(t, goCommand(dir, "list", "-deps", ".")))
+	assert.NotRegexp(t, "envtest|fake-gcs|pstest", run(t, goCommand(harness.Path(), "list", "-deps", "./cmd/...")))
+}

@@ -1,0 +1,121 @@
+package scenarios
+
+import (
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"regexp"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/allowlistsync/allowlistsync/test/harness"
+)
+
+func (s *scenario) metrics() string {
+	body, err := harness.Get(s.ctx, s.manager.Metrics+"/metrics")
+	assert.NoError(s, err)
+	return body
+}
+
+func TestMetrics(t *testing.T) {
+	s := start(t, "--leader-elect")
+	s.provide("good")
+	s.bucket.Intercept(func(r harness.Request) harness.Fault {
+		return map[string]harness.Fault{"denied/": {Status: http.StatusForbidden}}[r.Name]
+	})
+	bad := harness.Synchronizer("bad", "denied/*")
+	s.create(bad)
+	s.delete(s.allowlist("good"))
+	s.gateIs("synchronizers/bad", "NotReady")
+
+	s.eventually(func(t *assert.CollectT) {
+		metrics := s.metrics()
+		for _, line := range []string{
+			`allowlistsync_synchronizer_ready{synchronizer="good"} 1`,
+			`allowlistsync_synchronizer_ready{synchronizer="bad"} 0`,
+			`allowlistsync_synchronizer_files{phase="Installed",synchronizer="good"} 1`,
+			`allowlistsync_synchronizer_files{phase="Failed",synchronizer="bad"} 1`,
+			`allowlistsync_synchronizer_last_success_timestamp_seconds{synchronizer="good"} 1.`,
+			`allowlistsync_bucket_requests_total{kind="read",result="ok"} 1`,
+			`allowlistsync_bucket_requests_total{kind="list",result="denied"}`,
+			`allowlistsync_drift_repairs_total 1`,
+			`allowlistsync_gate_answers_total{kind="synchronizer",result="closed"}`,
+			`leader_election_master_status{name="allowlistsync"} 1`,
+		} {
+			assert.Contains(t, metrics, "\n"+line)
+		}
+		assert.NotContains(t, metrics, "allowlistsync_sync_duration_seconds_count 0")
+	})
+
+	metrics := s.metrics()
+	for _, file := range []string{"charts/allowlistsync/files/dashboard.json", "charts/allowlistsync/files/alerts.yaml", "docs/monitoring.md"} {
+		names := regexp.MustCompile(`\b(allowlistsync|leader)_\w+`).FindAllString(harness.ReadFile(t, harness.Path(file)), -1)
+		require.NotEmpty(t, names, file)
+		for _, name := range names {
+			assert.True(t, regexp.MustCompile(`(?m)^(# TYPE )?`+name+`\b`).MatchString(metrics), "%s names %s", file, name)
+		}
+	}
+
+	s.delete(bad)
+	s.eventually(func(t *assert.CollectT) { assert.NotContains(t, s.metrics(), `synchronizer="bad"`) })
+	s.stopManager()
+}
+
+func TestCredentialsMayGoMissingAndComeBack(t *testing.T) {
+	var revoked atomic.Bool
+	tokens := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		if revoked.Load() {
+			http.Error(w, `{"error": "invalid_grant", "error_description": "the key has expired"}`, http.StatusBadRequest)
+			return
+		}
+		_, _ = w.Write([]byte(`{"access_token": "good", "token_type": "Bearer", "expires_in": 3600}`))
+	}))
+	defer tokens.Close()
+	private, err := rsa.GenerateKey(rand.Reader, 2048)
+	require.NoError(t, err)
+	key := fmt.Appendf(nil, `{"type": "service_account", "client_email": "reader@example.invalid", "token_uri": %q, "private_key": %q}`,
+		tokens.URL, pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(private)}))
+
+	s, keyFile := prepare(t), filepath.Join(t.TempDir(), "key.json")
+	s.env = []string{"STORAGE_EMULATOR_HOST=", "GOOGLE_APPLICATION_CREDENTIALS=" + keyFile}
+	s.bucket.Intercept(func(r harness.Request) harness.Fault {
+		if r.Authorization != "Bearer good" || revoked.Load() {
+			return harness.Fault{Status: http.StatusUnauthorized}
+		}
+		return harness.Fault{}
+	})
+	s.startManager("--storage-endpoint=" + s.bucket.URL)
+	s.put("a.yaml", "a", "one")
+	s.create(harness.Synchronizer("s", "a.yaml"))
+	lastError := entry(s.reports("s", phases{"a.yaml": failed}), "a.yaml").LastError
+	assert.Contains(t, lastError, "no usable Google credentials")
+	assert.Contains(t, lastError, "give the manager Workload Identity or a valid key")
+
+	require.NoError(t, os.WriteFile(keyFile, key, 0o600))
+	s.ready("s")
+
+	revoked.Store(true)
+	assert.Equal(t, stale, entry(s.syncNow("s"), "a.yaml").Phase)
+	s.eventually(func(t *assert.CollectT) {
+		assert.Contains(t, entry(s.synchronizer("s"), "a.yaml").LastError, "the key has expired")
+	})
+	revoked.Store(false)
+	s.ready("s")
+
+	s.stopManager()
+	s.bucket.Intercept(nil)
+	s.bucket.TakeRequests()
+	s.startManager("--storage-endpoint="+s.bucket.URL, "--anonymous")
+	s.syncNow("s")
+	assert.Empty(t, s.bucket.TakeRequests()[0].Authorization)
+}

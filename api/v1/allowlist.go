@@ -42,8 +42,8 @@ type MatchingCriteria struct {
 	HostNetwork bool `json:"hostNetwork,omitempty"`
 	// Whether the pod may share the node's process namespace.
 	HostPID bool `json:"hostPID,omitempty"`
-	// Whether the pod may share the node's user namespace.
-	HostUsers *bool `json:"hostUsers,omitempty"`
+	// Whether the pod may set hostUsers to true.
+	HostUsers bool `json:"hostUsers,omitempty"`
 	// Security settings of the whole pod.
 	SecurityContext *PodSecurityContext `json:"securityContext,omitempty"`
 	// The containers that the pod may have.

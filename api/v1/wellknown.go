@@ -34,6 +34,10 @@ const RequiresAnnotation = KeyPrefix + "requires"
 // MatchingAllowlistLabel is the label by which a pod names its allowlist.
 const MatchingAllowlistLabel = "cloud.google.com/matching-allowlist"
 
+// NoConnectAnnotation, unless it is "false" on an allowlist, closes exec, attach
+// and port-forward for the pods that the allowlist admits.
+const NoConnectAnnotation = "autopilot.gke.io/no-connect"
+
 // maxOwnerLength is what the prefix leaves of the 63 characters in a label's name.
 const maxOwnerLength = 63 - len("managed-by-synchronizer-")
 

@@ -23,6 +23,11 @@ emulator:
   storageHost: ""
   pubsubHost: ""
 
+enforcement:
+  enabled: true
+  certManager: false
+  timeoutSeconds: 10
+
 crds:
   install: true
 

@@ -34,6 +34,9 @@ type options struct {
 	metricsSecure  bool
 	probeAddress   string
 
+	webhookAddress, webhookCertDir string
+	webhookSelfSign                bool
+
 	kubeconfig  string
 	namespace   string
 	leaderElect bool
@@ -60,6 +63,9 @@ func (o *options) flags() *pflag.FlagSet {
 	f.StringVar(&o.metricsAddress, "metrics-bind-address", ":8443", "Where to serve /metrics; 0 turns it off.")
 	f.BoolVar(&o.metricsSecure, "metrics-secure", true, "Serve metrics over HTTPS with Kubernetes authentication.")
 	f.StringVar(&o.probeAddress, "health-probe-bind-address", ":8081", "Where to serve /healthz and /readyz; 0 turns it off.")
+	f.StringVar(&o.webhookAddress, "webhook-bind-address", off, "Where to serve the admission webhook; 0 turns it off.")
+	f.StringVar(&o.webhookCertDir, "webhook-cert-dir", "", "The directory with the webhook's tls.crt and tls.key.")
+	f.BoolVar(&o.webhookSelfSign, "webhook-self-sign", false, "Make and rotate the webhook's certificate, and write it to --webhook-cert-dir.")
 	f.BoolVar(&o.leaderElect, "leader-elect", false, "Elect one replica to do the writing.")
 	f.StringVar(&o.namespace, "namespace", "", "The manager's own namespace. If unset, POD_NAMESPACE, or else that of the pod or kubeconfig.")
 	f.StringVar(&o.kubeconfig, "kubeconfig", "", "The kubeconfig file. If unset, KUBECONFIG, ~/.kube/config or the pod's service account.")
@@ -83,14 +89,19 @@ func parseFlags(args []string) (*options, error) {
 	if o.namespace == "" {
 		o.namespace = os.Getenv("POD_NAMESPACE")
 	}
-	for _, name := range []string{"gate-bind-address", "metrics-bind-address", "health-probe-bind-address"} {
+	for _, name := range []string{"gate-bind-address", "metrics-bind-address", "health-probe-bind-address", "webhook-bind-address"} {
 		if address := f.Lookup(name).Value.String(); address != off {
 			if _, _, err := net.SplitHostPort(address); err != nil {
 				return nil, fmt.Errorf("--%s: write host:port, :port or 0, not %q", name, address)
 			}
 		}
 	}
-	if o.observeOnly {
+	switch {
+	case o.webhookAddress != off && o.observeOnly:
+		return nil, errors.New("--webhook-bind-address cannot be used with --observe-only: on GKE, Google enforces the allowlists")
+	case o.webhookAddress != off && o.webhookCertDir == "":
+		return nil, errors.New("--webhook-bind-address needs --webhook-cert-dir")
+	case o.observeOnly:
 		return o, nil
 	}
 	return o, o.completeSync()

@@ -69,27 +69,13 @@ func setupGate(ctx context.Context, mgr manager.Manager, o *options) error {
 	}})
 }
 
-// feed supplies the gate from the manager's cache, which thereby runs on standbys too.
 func feed[T client.Object](ctx context.Context, mgr manager.Manager, to *gate.Feed, kind T, summarise func(T) *gate.Object) error {
-	informer, err := mgr.GetCache().GetInformer(ctx, kind)
-	if err != nil {
-		return err
-	}
-	registration, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-		AddFunc:    func(object any) { to.Put(summarise(object.(T))) },
-		UpdateFunc: func(_, object any) { to.Put(summarise(object.(T))) },
-		DeleteFunc: func(object any) {
-			if missed, ok := object.(toolscache.DeletedFinalStateUnknown); ok {
-				object = missed.Obj
-			}
-			to.Remove(summarise(object.(T)).Ref)
-		},
-	})
+	loaded, err := follow(ctx, mgr, kind, func(o T) { to.Put(summarise(o)) }, func(o T) { to.Remove(summarise(o).Ref) })
 	if err != nil {
 		return err
 	}
 	go func() {
-		if toolscache.WaitForCacheSync(ctx.Done(), registration.HasSynced) {
+		if toolscache.WaitForCacheSync(ctx.Done(), loaded) {
 			to.Synced()
 		}
 	}()

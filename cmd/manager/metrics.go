@@ -6,10 +6,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 )
 
-// These count for packages that the plugin links too, or that know nothing of Kubernetes.
+// These count for packages that should not depend on Prometheus.
 var (
-	bucketRequests = counter("allowlistsync_bucket_requests_total", "HTTP requests to Cloud Storage, retries included.", "kind", "result")
-	gateAnswers    = counter("allowlistsync_gate_answers_total", "Answers of the HTTP gate.", "kind", "result")
+	bucketRequests     = counter("allowlistsync_bucket_requests_total", "HTTP requests to Cloud Storage, retries included.", "kind", "result")
+	gateAnswers        = counter("allowlistsync_gate_answers_total", "Answers of the HTTP gate.", "kind", "result")
+	admissionDecisions = counter("allowlistsync_admission_decisions_total", "Decisions of the admission webhook.", "request", "decision")
 )
 
 func counter(name, help, firstLabel, secondLabel string) func(first, second string) {

@@ -54,6 +54,11 @@ func run(ctx context.Context, o *options) error {
 			return err
 		}
 	}
+	if o.webhookAddress != off {
+		if err := setupWebhook(ctx, mgr, o); err != nil {
+			return err
+		}
+	}
 	logger.Info("Starting", "version", version.String())
 	return mgr.Start(ctx)
 }

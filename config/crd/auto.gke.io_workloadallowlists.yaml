@@ -297,7 +297,7 @@ spec:
                 description: Whether the pod may share the node's process namespace.
                 type: boolean
               hostUsers:
-                description: Whether the pod may share the node's user namespace.
+                description: Whether the pod may set hostUsers to true.
                 type: boolean
               initContainers:
                 description: The init containers that the pod may have.

@@ -61,10 +61,29 @@ func Content(a *v1.WorkloadAllowlist) *v1.WorkloadAllowlist {
 	return &content
 }
 
-// Digest is equal for two allowlists exactly when their Content is.
+// Digest is equal for two allowlists exactly when their Content is. Its first
+// part covers what the allowlist grants, and its second the other metadata.
 func Digest(a *v1.WorkloadAllowlist) string {
-	hash := sha256.New()
+	return grantDigest(a) + "." + hash(Content(a).ObjectMeta)[:16]
+}
+
+func grantDigest(a *v1.WorkloadAllowlist) string {
+	grant := *a
+	grant.TypeMeta = metav1.TypeMeta{}
+	grant.ObjectMeta = metav1.ObjectMeta{Name: a.Name, Annotations: map[string]string{v1.NoConnectAnnotation: a.Annotations[v1.NoConnectAnnotation]}}
+	return hash(&grant)
+}
+
+func hash[T any](value T) string {
+	h := sha256.New()
 	// The types hold nothing that JSON cannot encode, and a hash takes every write.
-	_ = json.NewEncoder(hash).Encode(Content(a))
-	return "sha256:" + hex.EncodeToString(hash.Sum(nil))
+	_ = json.NewEncoder(h).Encode(value)
+	return hex.EncodeToString(h.Sum(nil))
+}
+
+// Installed reports whether a bears the operator's marks and still grants what
+// it did when it got them. It stops mistakes; only admission control stops a forger.
+func Installed(a *v1.WorkloadAllowlist) bool {
+	stamp, _, _ := strings.Cut(a.Annotations[v1.DigestAnnotation], ".")
+	return a.DeletionTimestamp == nil && a.Annotations[v1.SourceAnnotation] != "" && len(a.Owners()) > 0 && stamp == grantDigest(a)
 }

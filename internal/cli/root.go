@@ -65,7 +65,7 @@ func (a *app) command() *cobra.Command {
 	a.kube.AddFlags(root.PersistentFlags())
 	root.PersistentFlags().StringVarP(&a.output, "output", "o", "", "Print json or yaml")
 	_ = root.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp))
-	root.AddCommand(a.statusCommand(), a.waitCommand(), a.syncCommand(), a.depsCommand())
+	root.AddCommand(a.statusCommand(), a.waitCommand(), a.syncCommand(), a.depsCommand(), a.checkCommand(), a.generateCommand(), a.lintCommand())
 	return root
 }
 

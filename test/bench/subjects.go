@@ -57,8 +57,9 @@ type operator struct {
 	watcher watcher
 }
 
+// startOperator runs the manager as the chart does, with the gate and the webhook on.
 func (b *bench) startOperator(env []string, flags ...string) *operator {
-	options := harness.ManagerOptions{Storage: b.storage, Env: env, Flags: append([]string{"--poll-interval=1h"}, flags...)}
+	options := harness.ManagerOptions{Storage: b.storage, Webhook: true, Env: env, Flags: append([]string{"--poll-interval=1h"}, flags...)}
 	o := &operator{bench: b, watcher: b.watch(&v1.AllowlistSynchronizerList{})}
 	o.manager = must(b.StartManager(b.ctx, options))
 	return o

@@ -3,8 +3,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -25,6 +27,7 @@ func main() {
 	harness.RunLocal(harness.Path("config", "samples", "bucket"), func(ctx context.Context, local *harness.Local) error {
 		d := &demo{Local: local, ctx: ctx}
 		d.sync()
+		d.enforce()
 		if d.err == nil {
 			fmt.Println("\nEvery step happened. Cleaning up.")
 		}
@@ -62,6 +65,31 @@ func (d *demo) sync() {
 	storage.Put(newFile, harness.Allowlist("tracer", "registry.example/tracer"))
 	d.expect(v1.PhaseInstalled, v1.PhaseInstalled, v1.PhaseInstalled)
 	d.kubectl("get", "workloadallowlists")
+}
+
+func (d *demo) enforce() {
+	d.say("In a namespace that enforces allowlists, a privileged pod is refused, with the reason.")
+	d.kubectl("label", "namespace", "default", "allowlistsync.io/mode=enforce")
+	if d.err != nil {
+		return
+	}
+	pod := []string{"run", "debugger", "--privileged", "--image=registry.example/debugger:1.0"}
+	d.err = harness.Poll(d.ctx, time.Minute, func() error {
+		if _, err := d.Kubectl("", append(pod, "--dry-run=server")...); err == nil {
+			return errors.New("the pod was not refused")
+		}
+		return nil
+	})
+	out, err := d.Command(filepath.Join(d.Assets, "kubectl"), pod...).CombinedOutput()
+	fmt.Printf("\n$ kubectl %s\n%s", strings.Join(pod, " "), out)
+	if err == nil || !strings.Contains(string(out), "violates autogke-disallow-privilege") {
+		d.err = errors.New("the pod was not refused with an explanation")
+	}
+
+	d.say("Its allowlist is uploaded. Once that has synced, the same pod is admitted.")
+	d.Mirror.Storage.Put("example/debugger.yaml", harness.Allowlist("debugger", "registry.example/debugger"))
+	d.kubectl("allowlist", "wait", "allowlist/debugger", "example")
+	d.kubectl(pod...)
 }
 
 func (d *demo) say(line string) {

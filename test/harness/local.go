@@ -2,6 +2,7 @@ package harness
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -45,9 +46,12 @@ func runLocal(ctx context.Context, dir string, use func(context.Context, *Local)
 		return err
 	}
 	defer local.Stop()
-	if local.Manager, err = local.StartManager(ctx, ManagerOptions{Storage: storage, Flags: []string{"--poll-interval=1s"}}); err != nil {
+	if local.Manager, err = local.StartManager(ctx, ManagerOptions{Storage: storage, Webhook: true, Flags: []string{"--poll-interval=1s"}}); err != nil {
 		return err
 	}
 	defer local.Manager.Kill()
+	if err := errors.Join(local.CreateNamespace(ctx, "default", ""), local.Enforce(ctx, local.Manager.Webhook)); err != nil {
+		return err
+	}
 	return use(ctx, local)
 }

@@ -41,6 +41,8 @@ type Manager struct {
 	*Process
 	// These are base URLs.
 	Probes, Metrics, Gate string
+	// Webhook is host:port, if it is on.
+	Webhook string
 }
 
 // ManagerOptions says how to run a manager.
@@ -52,6 +54,8 @@ type ManagerOptions struct {
 	Command []string
 	// AsDeployed replaces all of the harness's flags but the addresses.
 	AsDeployed []string
+	// Webhook serves the webhook: with the cluster's CertDir or, if AsDeployed is set, an empty directory.
+	Webhook bool
 	// Flags and Env come last, so they override the harness's own.
 	Flags, Env []string
 }
@@ -66,6 +70,18 @@ func (s *Stack) StartManager(ctx context.Context, options ManagerOptions) (*Mana
 		return nil, err
 	}
 	probes, metrics, gate := FreeAddress(), FreeAddress(), FreeAddress()
+	var webhook string
+	if options.Webhook {
+		dir, err := s.CertDir()
+		if options.AsDeployed != nil {
+			dir, err = os.MkdirTemp(s.Dir, "certificate-")
+		}
+		if err != nil {
+			return nil, err
+		}
+		webhook = FreeAddress()
+		options.Flags = append([]string{"--webhook-bind-address=" + webhook, "--webhook-cert-dir=" + dir}, options.Flags...)
+	}
 	if options.AsDeployed == nil {
 		options.AsDeployed = []string{"--namespace=" + Namespace, "--bucket=" + DefaultBucket, "--metrics-secure=false"}
 	}
@@ -84,7 +100,7 @@ func (s *Stack) StartManager(ctx context.Context, options ManagerOptions) (*Mana
 	if err != nil {
 		return nil, err
 	}
-	m := &Manager{Process: process, Probes: "http://" + probes, Metrics: "http://" + metrics, Gate: "http://" + gate}
+	m := &Manager{Process: process, Probes: "http://" + probes, Metrics: "http://" + metrics, Gate: "http://" + gate, Webhook: webhook}
 	if err := m.WaitFor(ctx, m.Probes+"/readyz"); err != nil {
 		m.Kill()
 		return nil, err

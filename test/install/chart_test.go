@@ -69,8 +69,10 @@ func TestEveryRenderIsStableAndRestricted(t *testing.T) {
 	evaluator, err := psa.NewEvaluator(psa.DefaultChecks(), nil)
 	require.NoError(t, err)
 	for values, want := range map[string]string{
-		"bucket=b":                            "--bucket=b",
-		everything:                            "--allowed-sources=gs://b/*,gs://c/x",
+		"bucket=b":                              "--bucket=b",
+		everything:                              "--allowed-sources=gs://b/*,gs://c/x",
+		"bucket=b,enforcement.certManager=true": "cert-manager.io/inject-ca-from",
+		"bucket=b,enforcement.enabled=false,credentials.secretName=key": "credentials.json",
 		"observeOnly=true":                    "--observe-only",
 		"bucket=b,credentials.anonymous=true": "--anonymous=true",
 		"bucket=b,credentials.secretName=key": `secretName: "key"`,
@@ -114,7 +116,7 @@ func TestTheChartGrantsWhatTheCodeAsksFor(t *testing.T) {
 	}
 	assert.Contains(t, manifests, "aggregate-to-view")
 	assert.NotRegexp(t, "aggregate-to-(edit|admin)", manifests)
-	assert.NotContains(t, run(t, template(t, "observeOnly=true")), "kind: CustomResourceDefinition")
+	assert.NotRegexp(t, "kind: (CustomResourceDefinition|Validating|Secret)", run(t, template(t, "observeOnly=true")))
 }
 
 func TestTheDocsListEveryValueWithItsDefault(t *testing.T) {

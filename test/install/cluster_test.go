@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -65,6 +66,7 @@ func (s *site) startPod(binary string) *harness.Manager {
 	config.BearerToken = s.kubectl("create token -n " + harness.Namespace + " " + pod.ServiceAccountName)
 	manager, err := s.StartManager(s.Context(), harness.ManagerOptions{
 		Storage: s.storage, Config: config, Command: []string{binary}, AsDeployed: pod.Containers[0].Args,
+		Webhook: slices.Contains(pod.Containers[0].Args, "--webhook-bind-address=:9443"),
 	})
 	require.NoError(s, err)
 	s.Cleanup(func() {
@@ -103,6 +105,25 @@ func (s *site) serves(manager *harness.Manager) {
 	assert.Equal(s, http.StatusUnauthorized, status)
 }
 
+// enforces checks the webhook with the certificate that the manager made for itself.
+func (s *site) enforces(manager *harness.Manager) {
+	// There is no cluster network, so the Service is led to loopback.
+	_, port, _ := strings.Cut(manager.Webhook, ":")
+	s.kubectl(`patch -n ` + harness.Namespace + ` service/allowlistsync-webhook -p {"spec":{"type":"ExternalName","externalName":"localhost"}}`)
+	setPort := func(port string) {
+		s.kubectl(`patch validatingwebhookconfiguration/allowlistsync-webhook --type=json -p [{"op":"replace","path":"/webhooks/0/clientConfig/service/port","value":` + port + `}]`)
+	}
+	setPort(port)
+	require.NoError(s, s.WaitForEnforcement(s.Context(), true))
+	require.NoError(s, s.Client.Create(s.Context(), harness.Pod("probe", "admitted", "one")))
+	setPort("443")
+
+	_, err := s.Kubectl(harness.Allowlist("by-hand", "one"), "apply", "-f", "-")
+	require.ErrorContains(s, err, "only the operator may")
+	_, err = s.Kubectl("", "label", "workloadallowlist/a", "x=y")
+	require.ErrorContains(s, err, "only the operator may")
+}
+
 func TestTheChartFromInstallToUninstall(t *testing.T) {
 	s := newSite(t)
 	binary, err := harness.Build("manager", s.Dir)
@@ -118,6 +139,8 @@ func TestTheChartFromInstallToUninstall(t *testing.T) {
 	assert.False(t, s.can("patch applications.argoproj.io"))
 	assert.False(t, s.can("get secrets -n default"))
 
+	s.enforces(manager)
+
 	const identities = "get allowlistsynchronizers,workloadallowlists -o jsonpath={.items[*].metadata.uid}"
 	objects := s.kubectl(identities)
 	require.Len(t, strings.Fields(objects), 2)
@@ -130,10 +153,13 @@ func TestTheChartFromInstallToUninstall(t *testing.T) {
 	s.helm("upgrade", "allowlistsync", next, "--reuse-values")
 	assert.Contains(t, s.kubectl("get crd workloadallowlists.auto.gke.io -o yaml"), "name: Origin")
 	assert.Equal(t, objects, s.kubectl(identities))
+	assert.NotEmpty(t, s.kubectl("get validatingwebhookconfiguration/allowlistsync-webhook -o jsonpath={.webhooks[0].clientConfig.caBundle}"))
+	assert.NotEmpty(t, s.kubectl("get -n "+harness.Namespace+" secret/allowlistsync-webhook -o jsonpath={.data}"))
 
 	require.NoError(t, manager.Stop())
 	s.helm("uninstall", "allowlistsync")
 	assert.Equal(t, objects, s.kubectl(identities))
+	require.NoError(t, s.WaitForEnforcement(t.Context(), false))
 
 	// What is left now plays the part of GKE.
 	s.helm("install", "allowlistsync", chart, "--set", "observeOnly=true")

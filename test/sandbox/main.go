@@ -28,7 +28,8 @@ The sandbox is up, with %s mirrored into gs://%s. In another terminal:
   kubectl get allowlistsynchronizers,workloadallowlists
 
 The gate is at %s/v1/gates/, and the manager logs to %s.
-There are no nodes, so pods never start. Ctrl-C stops it all.
+Namespaces labelled allowlistsync.io/mode=enforce are enforced. There are no nodes,
+so pods never start. Ctrl-C stops it all.
 
 `, local.Mirror.Dir, harness.DefaultBucket, local.Kubeconfig, local.Dir, local.Assets, local.Manager.Gate, local.Manager.LogFile)
 	for lastError := ""; ; {

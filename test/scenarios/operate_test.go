@@ -27,7 +27,7 @@ func (s *scenario) metrics() string {
 }
 
 func TestMetrics(t *testing.T) {
-	s := start(t, "--leader-elect")
+	s := startEnforcing(t, "--leader-elect")
 	s.provide("good")
 	s.bucket.Intercept(func(r harness.Request) harness.Fault {
 		return map[string]harness.Fault{"denied/": {Status: http.StatusForbidden}}[r.Name]
@@ -49,6 +49,7 @@ func TestMetrics(t *testing.T) {
 			`allowlistsync_bucket_requests_total{kind="list",result="denied"}`,
 			`allowlistsync_drift_repairs_total 1`,
 			`allowlistsync_gate_answers_total{kind="synchronizer",result="closed"}`,
+			`allowlistsync_admission_decisions_total{decision="refused",request="pod"}`,
 			`leader_election_master_status{name="allowlistsync"} 1`,
 		} {
 			assert.Contains(t, metrics, "\n"+line)

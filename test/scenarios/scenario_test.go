@@ -52,6 +52,7 @@ type scenario struct {
 	flags   []string
 	env     []string
 	command []string
+	webhook bool
 }
 
 // prepare returns a scenario whose manager is not yet running. Unless the flags
@@ -79,7 +80,7 @@ func start(t *testing.T, flags ...string) *scenario {
 
 func (s *scenario) startManager(flags ...string) *harness.Manager {
 	manager, err := stack.StartManager(s.ctx, harness.ManagerOptions{
-		Storage: s.bucket, Config: s.api.Config, Flags: slices.Concat(s.flags, flags), Env: s.env, Command: s.command,
+		Storage: s.bucket, Config: s.api.Config, Flags: slices.Concat(s.flags, flags), Env: s.env, Command: s.command, Webhook: s.webhook,
 	})
 	require.NoError(s, err)
 	s.manager = manager

@@ -22,3 +22,11 @@ subjects:
   name: allowlistsync
   namespace: {{ .Release.Namespace | quote }}
 {{- end }}
+
+{{- define "allowlistsync.enforcing" -}}
+{{- if and .Values.enforcement.enabled (not .Values.observeOnly) }}true{{ end }}
+{{- end }}
+
+{{- define "allowlistsync.selfSigning" -}}
+{{- if and (include "allowlistsync.enforcing" .) (not .Values.enforcement.certManager) }}true{{ end }}
+{{- end }}

@@ -6,6 +6,7 @@
 {{- fail "set only one of credentials.anonymous, credentials.secretName and credentials.federation.audience" }}
 {{- end }}
 {{- $mountCredentials := and (not .Values.observeOnly) (or $credentials.secretName $credentials.federation.audience) }}
+{{- $enforcing := include "allowlistsync.enforcing" . }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -64,6 +65,11 @@ spec:
         {{- end }}
         {{- end }}
         {{- end }}
+        {{- if $enforcing }}
+        - --webhook-bind-address=:9443
+        - --webhook-cert-dir=/var/run/webhook
+        - --webhook-self-sign={{ not .Values.enforcement.certManager }}
+        {{- end }}
         env:
         # Makes the garbage collector work harder before the container is killed.
         - name: GOMEMLIMIT
@@ -88,6 +94,9 @@ spec:
         - {name: probes, containerPort: 8081}
         - {name: gate, containerPort: 8082}
         - {name: metrics, containerPort: 8443}
+        {{- if $enforcing }}
+        - {name: webhook, containerPort: 9443}
+        {{- end }}
         livenessProbe:
           httpGet: {path: /healthz, port: probes}
           initialDelaySeconds: 10
@@ -106,10 +115,24 @@ spec:
           readOnlyRootFilesystem: true
           capabilities:
             drop: [ALL]
-        {{- if $mountCredentials }}
+        {{- if or $mountCredentials $enforcing }}
         volumeMounts:
+        {{- if $mountCredentials }}
         - {name: google, mountPath: /var/run/google, readOnly: true}
+        {{- end }}
+        {{- if $enforcing }}
+        - {name: webhook, mountPath: /var/run/webhook}
+        {{- end }}
       volumes:
+      {{- end }}
+      {{- if include "allowlistsync.selfSigning" . }}
+      - name: webhook
+        emptyDir: {medium: Memory, sizeLimit: 1Mi}
+      {{- else if $enforcing }}
+      - name: webhook
+        secret: {secretName: allowlistsync-webhook-tls}
+      {{- end }}
+      {{- if $mountCredentials }}
       - name: google
         {{- if $credentials.secretName }}
         secret:

@@ -13,4 +13,9 @@ spec:
     - port: {{ $port }}
     from: {{- $from | default (list (dict "namespaceSelector" dict)) | toYaml | nindent 4 }}
   {{- end }}
+  {{- if include "allowlistsync.enforcing" . }}
+  # The API server has no address that a policy could name.
+  - ports:
+    - port: webhook
+  {{- end }}
 {{- end }}

@@ -39,6 +39,21 @@ rules:
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create, patch]
+{{- if include "allowlistsync.enforcing" . }}
+# A request to exec into a pod does not carry the pod.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get]
+{{- end }}
+{{- if include "allowlistsync.selfSigning" . }}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingwebhookconfigurations]
+  verbs: [list, watch]
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingwebhookconfigurations]
+  resourceNames: [allowlistsync-webhook]
+  verbs: [get, update]
+{{- end }}
 # Requests for metrics are authenticated.
 - apiGroups: [authentication.k8s.io]
   resources: [tokenreviews]
@@ -68,6 +83,15 @@ rules:
 - apiGroups: [""]
   resources: [events]
   verbs: [create, patch]
+{{- if include "allowlistsync.selfSigning" . }}
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [allowlistsync-webhook]
+  verbs: [get, update]
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

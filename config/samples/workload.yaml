@@ -1,0 +1,14 @@
+# A pod that needs the allowlist in bucket/example/node-monitor.
+apiVersion: v1
+kind: Pod
+metadata:
+  name: node-monitor
+spec:
+  hostPID: true
+  containers:
+  - name: monitor
+    image: registry.example/node-monitor:1.4.0
+    securityContext:
+      capabilities:
+        add:
+        - SYS_RESOURCE

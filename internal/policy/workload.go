@@ -1,0 +1,75 @@
+package policy
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/json"
+)
+
+// Workload is an object that is a pod or makes pods.
+type Workload struct {
+	// Template is the pod that results. It is nil for a Rollout with a workloadRef.
+	Template *corev1.PodTemplateSpec
+	// RefKind and RefName are a Rollout's workloadRef.
+	RefKind, RefName string
+}
+
+type controllerSpec struct {
+	Template             *corev1.PodTemplateSpec        `json:"template"`
+	VolumeClaimTemplates []metav1.PartialObjectMetadata `json:"volumeClaimTemplates"`
+	WorkloadRef          *corev1.ObjectReference        `json:"workloadRef"`
+	JobTemplate          struct {
+		Spec struct {
+			Template *corev1.PodTemplateSpec `json:"template"`
+		} `json:"spec"`
+	} `json:"jobTemplate"`
+}
+
+var controllerKinds = []schema.GroupKind{
+	{Kind: "PodTemplate"}, {Kind: "ReplicationController"},
+	{Group: "apps", Kind: "Deployment"}, {Group: "apps", Kind: "ReplicaSet"}, {Group: "apps", Kind: "StatefulSet"}, {Group: "apps", Kind: "DaemonSet"},
+	{Group: "batch", Kind: "Job"}, {Group: "batch", Kind: "CronJob"},
+	{Group: "argoproj.io", Kind: "Rollout"},
+}
+
+// ReadWorkload finds the pod in an object's JSON. It returns nil for a kind that makes none.
+func ReadWorkload(kind schema.GroupKind, data []byte) (*Workload, error) {
+	if kind == (schema.GroupKind{Kind: "Pod"}) {
+		template := &corev1.PodTemplateSpec{}
+		return &Workload{Template: template}, json.Unmarshal(data, template)
+	}
+	if !slices.Contains(controllerKinds, kind) {
+		return nil, nil
+	}
+	var object struct {
+		Template *corev1.PodTemplateSpec `json:"template"`
+		Spec     controllerSpec          `json:"spec"`
+	}
+	if err := json.Unmarshal(data, &object); err != nil {
+		return nil, err
+	}
+	spec := &object.Spec
+	w := &Workload{Template: spec.Template}
+	switch {
+	case kind.Kind == "PodTemplate":
+		w.Template = object.Template
+	case kind.Kind == "CronJob":
+		w.Template = spec.JobTemplate.Spec.Template
+	case kind.Kind == "Rollout" && spec.WorkloadRef != nil:
+		return &Workload{RefKind: spec.WorkloadRef.Kind, RefName: spec.WorkloadRef.Name}, nil
+	}
+	if w.Template == nil {
+		w.Template = &corev1.PodTemplateSpec{}
+	}
+	// A StatefulSet's pods get a volume for each claim, in place of any of that name.
+	for _, claim := range spec.VolumeClaimTemplates {
+		volumes := slices.DeleteFunc(w.Template.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == claim.Name })
+		w.Template.Spec.Volumes = append(slices.Clip(volumes), corev1.Volume{
+			Name: claim.Name, VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{}},
+		})
+	}
+	return w, nil
+}

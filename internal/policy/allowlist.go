@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unique"
 
 	"k8s.io/apimachinery/pkg/util/version"
 
@@ -80,13 +81,23 @@ type value struct {
 	text string
 	// pattern is compiled on first use: the test for text spares most of them.
 	pattern func() *regexp.Regexp
+	source  unique.Handle[string]
+}
+
+// memo holds the results of patterns during one decision. The many versions of
+// one vendor's allowlist mostly have the same patterns.
+type memo map[memoKey]bool
+
+type memoKey struct {
+	source unique.Handle[string]
+	input  string
 }
 
 func newValue(s string) value {
 	if !allowlist.IsPattern(s) {
 		return value{text: s}
 	}
-	v := value{pattern: sync.OnceValue(func() *regexp.Regexp {
+	v := value{source: unique.Make(s), pattern: sync.OnceValue(func() *regexp.Regexp {
 		compiled, err := regexp.Compile(s)
 		if err != nil {
 			return nil
@@ -105,15 +116,21 @@ func newValue(s string) value {
 	return v
 }
 
-func (v value) matches(s string) bool {
+func (v *value) matches(s string, m memo) bool {
 	if v.pattern == nil {
 		return s == v.text
 	}
-	if !strings.Contains(s, v.text) || v.pattern() == nil {
+	if !strings.Contains(s, v.text) {
 		return false
 	}
-	found := v.pattern().FindStringIndex(s)
-	return found != nil && found[0] == 0 && found[1] == len(s)
+	key := memoKey{v.source, s}
+	matched, known := m[key]
+	if !known && v.pattern() != nil {
+		found := v.pattern().FindStringIndex(s)
+		matched = found != nil && found[0] == 0 && found[1] == len(s)
+		m[key] = matched
+	}
+	return matched
 }
 
 // values is a list in which any one may match.
@@ -130,12 +147,12 @@ func (vs *values) add(s string) {
 	}
 }
 
-func (vs *values) has(s string) bool {
+func (vs *values) has(s string, m memo) bool {
 	_, found := slices.BinarySearch(vs.literals, s)
-	return found || slices.ContainsFunc(vs.patterns, func(v value) bool { return v.matches(s) })
+	return found || slices.ContainsFunc(vs.patterns, func(v value) bool { return v.matches(s, m) })
 }
 
-func (e *entry) allowsImage(c *container) bool {
-	return e.Image != "" && (e.image.matches(c.repository) || c.repository != c.Image && e.image.matches(c.Image)) ||
+func (e *entry) allowsImage(c *container, m memo) bool {
+	return e.Image != "" && (e.image.matches(c.repository, m) || c.repository != c.Image && e.image.matches(c.Image, m)) ||
 		c.digest != "" && slices.Contains(e.digests, c.digest)
 }

@@ -44,30 +44,40 @@ func (s *Set) find(name string) *Allowlist {
 	return nil
 }
 
-func (s *Set) cost(p *Pod, a *Allowlist, byName bool, limit int) int {
-	c := comparison{pod: p, allowlist: a, byName: byName, limit: limit}
+// search is one pod's way through a Set.
+type search struct {
+	*Set
+	pod  *Pod
+	memo memo
+}
+
+func (s search) cost(a *Allowlist, byName bool, limit int) int {
+	c := comparison{pod: s.pod, allowlist: a, byName: byName, memo: s.memo, limit: limit}
 	c.run(s.cluster)
 	return c.cost
 }
 
 // Decide admits a pod that violates nothing, or that one allowlist both matches
 // as a whole and exempts from all that it violates. Otherwise it says why not.
-func (s *Set) Decide(p *Pod) Verdict {
+func (s *Set) Decide(p *Pod) Verdict { return search{s, p, memo{}}.decide() }
+
+func (s search) decide() Verdict {
+	p := s.pod
 	verdict := Verdict{Admitted: len(p.Violations) == 0, Violations: p.Violations}
 	if verdict.Admitted || p.Unfixable() {
 		return verdict
 	}
 	named := s.find(p.label)
-	if named != nil && s.cost(p, named, true, 1) == 0 {
+	if named != nil && s.cost(named, true, 1) == 0 {
 		verdict.Admitted, verdict.Allowlist = true, named.Name
 		return verdict
 	}
 	var sameImage []*Allowlist
 	for _, a := range s.allowlists {
-		if a == named || !a.knowsImage(p) {
+		if a == named || !s.knowsImage(a) {
 			continue
 		}
-		if s.cost(p, a, false, 1) == 0 {
+		if s.cost(a, false, 1) == 0 {
 			verdict.Admitted, verdict.Allowlist = true, a.Name
 			return verdict
 		}
@@ -76,10 +86,10 @@ func (s *Set) Decide(p *Pod) Verdict {
 
 	nearest := named
 	if named == nil {
-		verdict.Missing, nearest = p.label, s.nearest(p, sameImage)
+		verdict.Missing, nearest = p.label, s.nearest(sameImage)
 	}
 	if nearest != nil {
-		c := comparison{pod: p, allowlist: nearest, byName: nearest == named, limit: math.MaxInt / 2, explain: true}
+		c := comparison{pod: p, allowlist: nearest, byName: nearest == named, memo: s.memo, limit: math.MaxInt / 2, explain: true}
 		c.run(s.cluster)
 		verdict.Nearest, verdict.Differences = nearest.Name, c.differences
 	}
@@ -93,10 +103,11 @@ func (p *Pod) Unfixable() bool {
 
 // knowsImage is a quick test that rules out nearly all allowlists: none can
 // match a pod without allowing one of its images.
-func (a *Allowlist) knowsImage(p *Pod) bool {
+func (s search) knowsImage(a *Allowlist) bool {
+	p := s.pod
 	for i := range p.containers {
 		for j := range a.containers {
-			if a.containers[j].allowsImage(&p.containers[i]) {
+			if a.containers[j].allowsImage(&p.containers[i], s.memo) {
 				return true
 			}
 		}
@@ -108,13 +119,13 @@ func (a *Allowlist) knowsImage(p *Pod) bool {
 const maxStrangers = 32
 
 // nearest returns the allowlist with the fewest differences, among those that know one of the images if any does.
-func (s *Set) nearest(p *Pod, candidates []*Allowlist) (nearest *Allowlist) {
+func (s search) nearest(candidates []*Allowlist) (nearest *Allowlist) {
 	if len(candidates) == 0 {
-		candidates = s.mostAlike(p)
+		candidates = s.mostAlike(s.pod)
 	}
 	least := math.MaxInt / 2
 	for _, a := range candidates {
-		if cost := s.cost(p, a, false, least); cost < least {
+		if cost := s.cost(a, false, least); cost < least {
 			nearest, least = a, cost
 		}
 		// Every candidate is known to differ in something.
@@ -163,13 +174,14 @@ func (s *Set) MayConnect(p *Pod) (refusal string) {
 	if len(p.Violations) == 0 {
 		return ""
 	}
+	search := search{s, p, memo{}}
 	for _, a := range s.allowlists {
 		// Names are left out here, or setting the label could hide a match.
-		if a.NoConnect() && a.knowsImage(p) && s.cost(p, a, false, 1) == 0 {
+		if a.NoConnect() && search.knowsImage(a) && search.cost(a, false, 1) == 0 {
 			return "the allowlist " + a.Name + " admits this pod with no-connect"
 		}
 	}
-	if !s.Decide(p).Admitted {
+	if !search.decide().Admitted {
 		return "this pod needs an allowlist, and none that allows connections admits it"
 	}
 	return ""

@@ -70,5 +70,5 @@ func matchesAnything(pattern string) bool {
 		return false
 	}
 	v := newValue(pattern)
-	return !slices.ContainsFunc([]string{"Q", "--zq=9_/~", "evil.example:5000/Jx@1"}, func(s string) bool { return !v.matches(s) })
+	return !slices.ContainsFunc([]string{"Q", "--zq=9_/~", "evil.example:5000/Jx@1"}, func(s string) bool { return !v.matches(s, memo{}) })
 }

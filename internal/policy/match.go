@@ -18,6 +18,7 @@ type comparison struct {
 	allowlist *Allowlist
 	// byName is set if containers must have the names of their entries.
 	byName bool
+	memo   memo
 
 	cost, limit int
 	explain     bool
@@ -100,7 +101,7 @@ func (v *volume) fits(allowed v1.Volume) bool {
 
 // trial returns what setting a container beside an entry would cost, up to limit.
 func (c *comparison) trial(asked *container, allowed *entry, limit int) int {
-	trial := comparison{byName: c.byName, limit: limit}
+	trial := comparison{byName: c.byName, memo: c.memo, limit: limit}
 	trial.container(asked, allowed)
 	return trial.cost
 }
@@ -178,10 +179,11 @@ func (c *comparison) container(asked *container, allowed *entry) {
 	// Cheap tests come before patterns.
 	c.command(at, "command", asked.Command, allowed.Command)
 	c.permitted(at, "securityContext.privileged", security.Privileged, allowed.privileged)
-	if !c.done() && !allowed.allowsImage(asked) {
+	if !c.done() && !allowed.allowsImage(asked, c.memo) {
 		c.cost += imageCost - 1
 		c.unless(false, func() Difference { return Difference{at.field("image"), quote(asked.Image), quote(allowed.Image)} })
 	}
+	within(c, at, "args", asked.Args, allowed.Args, quote, func(arg string) bool { return allowed.args.has(arg, c.memo) })
 	if c.done() {
 		return
 	}
@@ -210,8 +212,7 @@ func (c *comparison) container(asked *container, allowed *entry) {
 			return m.Name == limit.Name && m.MountPath == limit.MountPath && (m.ReadOnly || !limit.ReadOnly) && m.SubPath == cmp.Or(limit.SubPath, m.SubPath)
 		}), func() Difference { return mountDifference(at, m, allowed.VolumeMounts) })
 	}
-	within(c, at, "args", asked.Args, allowed.Args, quote, allowed.args.has)
-	within(c, at, "env", asked.Env, allowed.Env, showEnv, func(env v1.EnvVar) bool { return allowed.env.has(env.Name) })
+	within(c, at, "env", asked.Env, allowed.Env, showEnv, func(env v1.EnvVar) bool { return allowed.env.has(env.Name, c.memo) })
 }
 
 // within checks that everything asked is allowed: by has, or else by being in the list.

@@ -54,6 +54,8 @@ func (c *Controller) send(ctx context.Context, step *plan.Step) plan.Outcome {
 		err = c.client.Delete(ctx, object, client.Preconditions{UID: &object.UID, ResourceVersion: &object.ResourceVersion})
 	}
 	switch {
+	case err == nil && step.Verb == plan.Delete && len(object.Finalizers) > 0:
+		return c.read(ctx, object.Name)
 	case err == nil && step.Verb == plan.Delete:
 		return plan.Outcome{Gone: true}
 	case err == nil:
@@ -88,6 +90,8 @@ func logStep(ctx context.Context, step *plan.Step, outcome plan.Outcome) {
 		message = "Removed allowlist"
 	case !outcome.Written:
 		return
+	case step.Object.DeletionTimestamp != nil:
+		message = "Removed allowlist, past its finalizers"
 	case step.Drift:
 		message = "Restored allowlist after somebody changed or deleted it"
 	case step.Verb == plan.Create:

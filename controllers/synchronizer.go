@@ -57,7 +57,11 @@ func (c *Controller) synchronizerChanged(object *v1.AllowlistSynchronizer) {
 }
 
 func (c *Controller) spec(object *v1.AllowlistSynchronizer) plan.Spec {
-	spec := plan.Spec{Bucket: cmp.Or(object.Spec.BucketName, c.options.Bucket), Project: object.Spec.ProjectNumber}
+	spec := plan.Spec{
+		Bucket:   cmp.Or(object.Spec.BucketName, c.options.Bucket),
+		Project:  object.Spec.ProjectNumber,
+		Reported: object.Status.ObservedGeneration == object.Generation,
+	}
 	for _, path := range object.Spec.AllowlistPaths {
 		spec.Paths = append(spec.Paths, allowlist.Path(path))
 	}
@@ -86,13 +90,19 @@ func (c *Controller) reconcileSynchronizer(ctx context.Context, owner string) (r
 	}
 	revisit = c.scanIfDue(owner, s)
 	object, attempt, report := s.object(), s.attempt, c.state.Report(owner)
-	if began := s.unreported; report != nil && !began.IsZero() {
+	if began := s.unreported; report != nil && !report.Unfinished && !began.IsZero() {
 		s.unreported = time.Time{}
 		defer func() { syncDuration.Observe(time.Since(began).Seconds()) }()
 	}
 	c.mu.Unlock()
 
-	if report == nil || report.Provisional && stillTrue(object, report) {
+	switch {
+	case report == nil, report.Unfinished && !object.Ready():
+		return revisit, nil
+	case report.Unfinished:
+		// Writes that time out can take minutes, and Ready must not stand for that long.
+		attempt = plan.Attempt{}
+	case report.Provisional && stillTrue(object, report):
 		return revisit, nil
 	}
 	return revisit, c.storeStatus(ctx, s, object, plan.Status(object, report, attempt))

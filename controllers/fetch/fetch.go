@@ -79,6 +79,7 @@ type round struct {
 	scan       plan.Scan
 	answeredAt time.Time
 	replaced   bool
+	failed     bool
 }
 
 // watch runs the round and reports when it stalls.
@@ -109,12 +110,14 @@ func (r *round) watch(ctx context.Context, interim func(plan.Scan)) {
 	}
 }
 
-// record changes the scan.
+// record changes the scan, unless it has failed as a whole.
 func (r *round) record(change func(*plan.Scan)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.answeredAt = time.Now()
-	change(&r.scan)
+	if !r.failed {
+		change(&r.scan)
+	}
 }
 
 var (
@@ -127,11 +130,11 @@ func (r *round) run(ctx context.Context) {
 		return
 	}
 	if err := r.checkProject(ctx); err != nil {
-		r.failAll(err)
+		r.record(func(*plan.Scan) { r.failAll(err) })
 		return
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	var work sync.WaitGroup
 	for _, path := range r.Paths {
 		// Listings are not limited: there are at most 256, and none may wait behind one that hangs.
@@ -139,7 +142,7 @@ func (r *round) run(ctx context.Context) {
 			objects, err := r.list(ctx, path)
 			fresh, tooMany := r.listed(path, objects, err)
 			if tooMany {
-				cancel(errTooManyFiles)
+				cancel()
 				return
 			}
 			for _, object := range fresh {
@@ -152,18 +155,15 @@ func (r *round) run(ctx context.Context) {
 		})
 	}
 	work.Wait()
-	if errors.Is(context.Cause(ctx), errTooManyFiles) {
-		r.failAll(errTooManyFiles)
-	}
 }
 
+// failAll makes err the round's whole and final result. It runs within record.
 func (r *round) failAll(err error) {
-	r.record(func(scan *plan.Scan) {
-		clear(scan.Files)
-		for _, path := range r.Paths {
-			scan.Paths[path] = err
-		}
-	})
+	clear(r.scan.Files)
+	for _, path := range r.Paths {
+		r.scan.Paths[path] = err
+	}
+	r.failed = true
 }
 
 func (r *round) checkProject(ctx context.Context) error {
@@ -175,7 +175,7 @@ func (r *round) checkProject(ctx context.Context) error {
 	case err != nil:
 		return fmt.Errorf("cannot check spec.projectNumber, which needs storage.buckets.get: %w", r.advise(err))
 	case number != r.Project:
-		return fmt.Errorf("the bucket %s belongs to project %d, not to spec.projectNumber %d", r.Bucket, number, r.Project)
+		return fmt.Errorf("%w: the bucket %s belongs to project %d, not to spec.projectNumber %d", plan.ErrWrongProject, r.Bucket, number, r.Project)
 	}
 	return nil
 }
@@ -238,7 +238,10 @@ func (r *round) listed(path allowlist.Path, objects []gcs.Object, err error) (fr
 			scan.Files[object.Name] = read
 		}
 		scan.Paths[path] = r.advise(err)
-		tooMany = len(scan.Files) > allowlist.MaxFiles
+		// A listing that stopped at the limit must never be seen as complete.
+		if tooMany = len(scan.Files) > allowlist.MaxFiles; tooMany {
+			r.failAll(errTooManyFiles)
+		}
 	})
 	return fresh, tooMany
 }

@@ -21,6 +21,8 @@ type Live struct {
 	// fingerprint is computed from the object. stamp is the digest that the
 	// operator wrote on it. They are equal if nobody has touched it since.
 	fingerprint, stamp string
+	// copied is set if its marks were made for an allowlist of another name.
+	copied bool
 }
 
 // Inspect summarises an object, which it keeps and does not change. It is the
@@ -32,6 +34,7 @@ func Inspect(a *v1.WorkloadAllowlist) *Live {
 		source:            a.Annotations[v1.SourceAnnotation],
 		fingerprint:       allowlist.Digest(a),
 		stamp:             a.Annotations[v1.DigestAnnotation],
+		copied:            allowlist.Copied(a),
 	}
 	live.generation, _ = strconv.ParseInt(a.Annotations[v1.SourceGenerationAnnotation], 10, 64)
 	if len(a.Finalizers) > 0 || len(a.OwnerReferences) > 0 || a.DeletionTimestamp != nil {
@@ -76,6 +79,10 @@ func (s *State) ObserveDeletion(name string, uid types.UID) {
 func (s *State) observe(slot *slot, live *Live) {
 	settled := slot.file != nil && !slot.retired() && !slot.inFlight && !slot.needsWrite()
 	s.setLive(slot, live)
+	if live != nil && live.fingerprint == slot.want.digest {
+		// The two are equal, and the watch's cache keeps its copy anyway.
+		slot.want.object.MatchingCriteria = live.MatchingCriteria
+	}
 	slot.drifted = slot.drifted || settled && slot.needsWrite()
 	s.refresh(slot)
 }
@@ -86,6 +93,7 @@ func (s *State) setLive(slot *slot, live *Live) {
 		return
 	}
 	source, marked := allowlist.SplitURL(live.source)
+	marked = marked && !live.copied
 	switch {
 	case marked && slot.file == nil:
 		s.adopt(slot, fileKey{source.Bucket, string(source.Path)})

@@ -164,13 +164,66 @@ func TestARevocationWaitsForAnUnreadableSuccessorOnlySoLong(t *testing.T) {
 	tb.scan("s", bucket{"v1/x.yaml": "1 a"})
 	tb.spec("s", "v2/*")
 	assert.Empty(t, tb.run())
-	tb.Begin("s")
-	tb.Commit("s", Scan{Paths: map[allowlist.Path]error{"v2/*": errors.New("down")}})
-	assert.Empty(t, tb.run())
+	assert.Empty(t, tb.fail("s", errDown))
 	assert.Positive(t, tb.Revisit("a"))
 
 	tb.clock = tb.clock.Add(30 * time.Second)
 	assert.Equal(t, []string{"delete a"}, tb.run("a"))
+}
+
+func (tb *table) fail(owner string, err error) []string {
+	scan := Scan{Paths: map[allowlist.Path]error{}}
+	for _, path := range tb.Begin(owner).Paths {
+		scan.Paths[path] = err
+	}
+	tb.Commit(owner, scan)
+	return tb.run()
+}
+
+var errDown = errors.New("down")
+
+func TestANewWildcardMayHoldTheSuccessorBesideAKnownFile(t *testing.T) {
+	tb := newTable(t)
+	b := bucket{"old/a.yaml": "1 a", "dir/x.yaml": "2 x", "dir/a.yaml": "3 a"}
+	tb.spec("s", "old/a.yaml", "dir/x.yaml")
+	tb.scan("s", b)
+	tb.spec("s", "dir/*")
+	assert.Empty(t, tb.fail("s", errDown))
+	assert.Equal(t, []string{"update a"}, tb.scan("s", b))
+}
+
+func TestAMoveSurvivesAFailedLookByTheReceiver(t *testing.T) {
+	tb := newTable(t)
+	tb.spec("from", "a/*")
+	tb.spec("to", "b/*")
+	tb.scan("from", bucket{"a/x.yaml": "1 x"})
+	tb.scan("to", bucket{})
+	moved := bucket{"b/x.yaml": "2 x"}
+	tb.scan("from", moved)
+	tb.scan("from", moved)
+	assert.Empty(t, tb.fail("to", errDown))
+	assert.Equal(t, []string{"update x"}, tb.scan("to", moved))
+}
+
+func TestASynchronizerWithAProjectToCheck(t *testing.T) {
+	tb := newTable(t)
+	tb.spec("old", "*")
+	tb.scan("old", bucket{"x.yaml": "1 a"})
+	tb.SetSpec("new", Spec{Bucket: "b", Paths: []allowlist.Path{"*"}, Project: 1})
+	late := bucket{"x.yaml": "1 a"}.answer(tb.Begin("new"))
+	tb.scan("old", bucket{"x.yaml": "2 a"})
+	assert.False(t, tb.Commit("new", late), "its slow listing rolls nothing back")
+
+	tb = newTable(t)
+	tb.spec("old", "*")
+	tb.scan("old", bucket{"x.yaml": "1 a"})
+	tb.SetSpec("new", Spec{Bucket: "b", Paths: []allowlist.Path{"*"}, Project: 1})
+	tb.fail("new", errDown)
+	tb.spec("old")
+	tb.scan("old", bucket{})
+	tb.clock = tb.clock.Add(time.Hour)
+	assert.Empty(t, tb.run("a"), "an outage removes nothing that it selects")
+	assert.Equal(t, []string{"delete a"}, tb.fail("new", ErrWrongProject))
 }
 
 func TestAFailedRemovalThatWasHeldBackResumesAtOnce(t *testing.T) {
@@ -178,7 +231,7 @@ func TestAFailedRemovalThatWasHeldBackResumesAtOnce(t *testing.T) {
 	tb.spec("s", "*")
 	tb.scan("s", bucket{"x.yaml": "1 a", "y.yaml": "2 b"})
 	allow := tb.admit
-	tb.admit = func(Verb, *v1.WorkloadAllowlist) error { return errors.New("down") }
+	tb.admit = func(Verb, *v1.WorkloadAllowlist) error { return errDown }
 	tb.scan("s", bucket{"y.yaml": "2 b"})
 	assert.Equal(t, []string{"delete a"}, tb.scan("s", bucket{"y.yaml": "2 b"}))
 	tb.scan("s", bucket{"y.yaml": "3 b"})

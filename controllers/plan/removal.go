@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"errors"
 	"slices"
 	"time"
 )
@@ -23,6 +24,8 @@ type removal struct {
 type awaitedScan struct {
 	view   *view
 	number int
+	// wasWell is set if the view was in no trouble when the wait began.
+	wasWell bool
 }
 
 // drop retires a slot on evidence from the bucket.
@@ -43,14 +46,15 @@ func (s *State) beginRemoval(slot *slot) {
 		// Listings are not atomic and synchronizers poll apart, so after evidence
 		// from a bucket, each of its readers must have looked again.
 		mustLook := slot.dropped && v.bucket == slot.file.bucket && !v.stalled
+		wasWell := !v.unread && !v.unchecked
 		switch {
 		case mustLook && v.started <= slot.droppedAt:
 			s.requestScan(v)
-			slot.removal.awaits = append(slot.removal.awaits, awaitedScan{v, v.wanted})
+			slot.removal.awaits = append(slot.removal.awaits, awaitedScan{v, v.wanted, wasWell})
 		case mustLook:
-			slot.removal.awaits = append(slot.removal.awaits, awaitedScan{v, v.started})
+			slot.removal.awaits = append(slot.removal.awaits, awaitedScan{v, v.started, wasWell})
 		case !v.finished:
-			slot.removal.awaits = append(slot.removal.awaits, awaitedScan{v, v.wanted})
+			slot.removal.awaits = append(slot.removal.awaits, awaitedScan{v, v.wanted, wasWell})
 		}
 	}
 }
@@ -70,11 +74,29 @@ func (s *State) hold(slot *slot) (wait time.Duration, brief bool) {
 	}
 	// A synchronizer in trouble may hold the successor. It gets some time, but
 	// not for ever: a revocation must go through.
+	mayHideIt := func(v *view) bool { return v.unread || slot.dropped && v.unchecked }
 	troubled := slices.ContainsFunc(s.concerned(slot), func(v *view) bool {
-		return v.exists() && (v.writing > 0 || v.unread || slot.dropped && v.unchecked)
+		return v.exists() && (v.writing > 0 || mayHideIt(v))
+	}) || slices.ContainsFunc(slot.removal.awaits, func(a awaitedScan) bool {
+		// One that has been failing all along must not slow every removal of the others.
+		return a.wasWell && a.view.exists() && mayHideIt(a.view)
 	})
 	if patience := max(s.grace, minPatience); troubled && waited < patience {
 		return patience - waited, false
 	}
+	if !slot.dropped && s.awaitsProjectCheck(slot.file) {
+		return minPatience, false
+	}
 	return 0, false
+}
+
+// awaitsProjectCheck reports whether a synchronizer selects the file, and would
+// hold it if only its bucket's project could be checked.
+func (s *State) awaitsProjectCheck(f *file) bool {
+	for _, v := range s.views {
+		if v.exists() && v.project != 0 && !v.indexed && v.selects(f) && !errors.Is(v.checkError(f), ErrWrongProject) {
+			return s.allowed.Allow(f.source())
+		}
+	}
+	return false
 }

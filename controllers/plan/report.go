@@ -22,16 +22,18 @@ type Report struct {
 	Stuck []string
 	// Provisional is set while the first scan of the spec is being kept waiting.
 	Provisional bool
+	// Unfinished is set if a write has failed and others are still under way.
+	Unfinished bool
 }
 
 // Report returns nil while there is nothing true to say yet: before the bucket
-// has been asked about the current spec, and while writes are under way.
+// has been asked about the current spec, and while writes are going well.
 func (s *State) Report(owner string) *Report {
 	v := s.views[owner]
-	if v == nil || !v.heard || v.busy > 0 {
+	if v == nil || !v.heard || v.busy > 0 && v.failing == 0 {
 		return nil
 	}
-	report := &Report{Provisional: !v.finished, Files: make([]v1.ManagedAllowlistStatus, 0, len(v.files))}
+	report := &Report{Provisional: !v.finished, Unfinished: v.busy > 0, Files: make([]v1.ManagedAllowlistStatus, 0, len(v.files))}
 	// shown holds the paths whose failure some file's entry tells of.
 	shown := sets.New[allowlist.Path]()
 	for f := range v.files {
@@ -128,6 +130,8 @@ func (slot *slot) explain(fileErr error) error {
 	err := fmt.Errorf("%s was edited in the cluster, and no good copy is at hand to restore", slot.name)
 	if slot.err != nil {
 		err = fmt.Errorf("cannot write %s: %w", slot.name, slot.err)
+	} else if slot.want.object != nil {
+		err = fmt.Errorf("%s has not been written yet", slot.name)
 	}
 	if fileErr == nil {
 		return err

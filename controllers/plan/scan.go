@@ -125,7 +125,7 @@ func (s *State) found(v *view, name string, read Read) (applied bool) {
 	}
 	s.offer(f)
 	if !same {
-		f.overtake(v)
+		s.overtake(f, v)
 	}
 	s.unsettle(f)
 	return true
@@ -135,7 +135,7 @@ func (s *State) missed(v *view, f *file) (applied bool) {
 	if v.overtaken.Has(f.name) {
 		return false
 	}
-	f.overtake(v)
+	s.overtake(f, v)
 	f.gone, f.content, f.readErr = true, nil, nil
 	for slot := range f.slots {
 		s.drop(slot)
@@ -148,9 +148,9 @@ func (s *State) missed(v *view, f *file) (applied bool) {
 
 // overtake warns the scans under way that f changed after they began.
 // Generations cannot be ordered, so their word on f is no longer the latest.
-func (f *file) overtake(by *view) {
-	for _, v := range f.holders {
-		if v != by && v.overtaken != nil {
+func (s *State) overtake(f *file, by *view) {
+	for _, v := range s.views {
+		if v != by && v.overtaken != nil && (v.files.Has(f) || !v.indexed && v.selects(f)) {
 			v.overtaken.Insert(f.name)
 		}
 	}
@@ -166,7 +166,8 @@ func (v *view) assess() {
 	for path, p := range v.paths {
 		if p.err != nil && !p.refused() {
 			v.unchecked = true
-			v.unread = v.unread || !p.everRead && !matched.Has(path)
+			known := p.everRead || matched.Has(path) && (p.inherited || !path.IsWildcard())
+			v.unread = v.unread || !known
 		}
 	}
 }

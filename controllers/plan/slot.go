@@ -42,8 +42,8 @@ type slot struct {
 	deletedUID types.UID
 
 	// counted are the views whose busy and writing include this slot, or whose status tells of its error.
-	counted       []*view
-	busy, writing bool
+	counted                []*view
+	busy, writing, failing bool
 }
 
 func (s *State) slot(name string) *slot {
@@ -71,7 +71,7 @@ func (slot *slot) availableTo(f *file) bool {
 		return true
 	}
 	// An allowlist that lost its annotations while the operator was down is known by its label.
-	return slot.file == nil && slices.ContainsFunc(f.holders, func(v *view) bool {
+	return slot.file == nil && !slot.live.copied && slices.ContainsFunc(f.holders, func(v *view) bool {
 		return slices.Contains(slot.live.owners, v.owner)
 	})
 }
@@ -155,21 +155,25 @@ func (s *State) refresh(slot *slot) {
 
 // recount moves the slot's share of each view's counters.
 func (s *State) recount(slot *slot, busy, writing bool) {
-	before, concerned := slot.counted, s.concerned(slot)
+	before, concerned, failing := slot.counted, s.concerned(slot), writing && slot.err != nil
 	for _, v := range concerned {
 		v.busy += one(busy)
 		v.writing += one(writing)
+		if v.failing += one(failing); failing {
+			s.dirtyOwners.Insert(v.owner)
+		}
 	}
 	for _, v := range before {
 		v.busy -= one(slot.busy)
 		v.writing -= one(slot.writing)
+		v.failing -= one(slot.failing)
 		s.recheckHeld = s.recheckHeld || slot.writing && v.writing == 0
 		s.wake(v)
 	}
 	for _, v := range concerned {
 		s.wake(v)
 	}
-	slot.counted, slot.busy, slot.writing = nil, busy, writing
+	slot.counted, slot.busy, slot.writing, slot.failing = nil, busy, writing, failing
 	if busy || writing || slot.err != nil {
 		slot.counted = concerned
 	}

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"strconv"
 	"strings"
@@ -68,7 +69,7 @@ func (s *State) Next(name string) *Step {
 func (s *State) step(slot *slot) *Step {
 	if wait, _ := s.hold(slot); slot.retired() && slot.live != nil && wait == 0 {
 		object := *slot.live.WorkloadAllowlist
-		if len(object.Finalizers) > 0 && slot.live.fingerprint != slot.accepted {
+		if len(object.Finalizers) > 0 && object.DeletionTimestamp != nil {
 			// A finalizer would keep the allowlist in force after its deletion.
 			object.Finalizers = nil
 			return &Step{Verb: Update, Object: &object}
@@ -151,7 +152,9 @@ func (s *State) Finish(step *Step, outcome Outcome) error {
 		switch {
 		case !onlyAddedTo(step.Object, live):
 			slot.err = errAltered
-		case live.DeletionTimestamp == nil && (live.stamp == slot.want.digest || slot.retired()):
+		case live.DeletionTimestamp != nil && len(live.Finalizers) > 0:
+			slot.err = fmt.Errorf("it is being deleted, and is held by the finalizers %v", live.Finalizers)
+		case live.DeletionTimestamp == nil && live.stamp == slot.want.digest:
 			slot.accepted = live.fingerprint
 		}
 	}

@@ -13,12 +13,17 @@ import (
 // ErrNotAllowed marks a path that the manager's flags do not let it read.
 var ErrNotAllowed = errors.New("source not allowed")
 
+// ErrWrongProject marks a bucket that is known to belong to another project than the spec names.
+var ErrWrongProject = errors.New("wrong project")
+
 // Spec is what a synchronizer asks for.
 type Spec struct {
 	// Bucket is empty if neither the synchronizer nor the manager names one.
 	Bucket  string
 	Paths   []allowlist.Path
 	Project int64
+	// Reported is set if a status for this very spec is already stored.
+	Reported bool
 }
 
 // view is one synchronizer. A deleted one keeps its files until it is released.
@@ -46,14 +51,15 @@ type view struct {
 	unread, unchecked bool
 
 	// busy counts the slots that the status must wait for, and writing those
-	// that are not yet as they should be, failed writes included.
-	busy, writing int
+	// that are not yet as they should be. failing counts those of them whose write failed.
+	busy, writing, failing int
 }
 
 type pathState struct {
 	// err is nil if the latest scan learned every file at the path.
-	err      error
-	everRead bool
+	err error
+	// everRead is set if the files at the path were once known; inherited, if that was before a restart.
+	everRead, inherited bool
 }
 
 func (p *pathState) refused() bool { return errors.Is(p.err, ErrNotAllowed) }
@@ -121,11 +127,13 @@ func (s *State) SetSpec(owner string, spec Spec) {
 	s.index(v, false)
 	paths := make(map[allowlist.Path]*pathState, len(spec.Paths))
 	for _, path := range spec.Paths {
-		before := v.paths[path]
-		paths[path] = &pathState{
-			err:      s.initialError(allowlist.Source{Bucket: spec.Bucket, Path: path}),
-			everRead: before != nil && before.everRead && v.bucket == spec.Bucket,
+		p := &pathState{err: s.initialError(allowlist.Source{Bucket: spec.Bucket, Path: path}), inherited: v.paths == nil && spec.Reported}
+		for earlier, before := range v.paths {
+			if v.bucket == spec.Bucket && earlier.Covers(path) {
+				p.everRead, p.inherited = p.everRead || before.everRead, p.inherited || before.inherited
+			}
 		}
+		paths[path] = p
 	}
 	v.bucket, v.project, v.paths = spec.Bucket, spec.Project, paths
 	v.deletedAt, v.heard, v.finished, v.stalled = time.Time{}, false, false, false

@@ -40,12 +40,12 @@ func ManageCertificate(mgr manager.Manager, namespace, dir string) error {
 // would do the same, but could take a minute or two to show the first certificate.
 func CopyCertificate(ctx context.Context, uncached client.Reader, namespace, dir string, failed func(error)) {
 	for {
-		pause := time.Minute
-		if err := copyOnce(ctx, uncached, namespace, dir); err != nil {
-			if pause = 500 * time.Millisecond; !errors.Is(err, errNoCertificate) && ctx.Err() == nil {
-				pause = 5 * time.Second
-				failed(err)
-			}
+		// A new CA is trusted at once, and pods are refused until its certificate is served.
+		pause := 3 * time.Second
+		if err := copyOnce(ctx, uncached, namespace, dir); errors.Is(err, errNoCertificate) {
+			pause = 300 * time.Millisecond
+		} else if err != nil && ctx.Err() == nil {
+			failed(err)
 		}
 		select {
 		case <-ctx.Done():

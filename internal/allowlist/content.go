@@ -61,10 +61,26 @@ func Content(a *v1.WorkloadAllowlist) *v1.WorkloadAllowlist {
 	return &content
 }
 
-// Digest is equal for two allowlists exactly when their Content is. Its first
-// part covers what the allowlist grants, and its second the other metadata.
+// Digest is equal for two allowlists exactly when their Content is. Its three
+// parts cover the name, what the allowlist grants, and the other metadata.
 func Digest(a *v1.WorkloadAllowlist) string {
-	return grantDigest(a) + "." + hash(Content(a).ObjectMeta)[:16]
+	return nameDigest(a) + "." + grantDigest(a) + "." + hash(Content(a).ObjectMeta)[:16]
+}
+
+func nameDigest(a *v1.WorkloadAllowlist) string { return hash(a.Name)[:8] }
+
+// stamp returns the first two parts of the digest that a was given, if it has one.
+func stamp(a *v1.WorkloadAllowlist) (name, grant string) {
+	if parts := strings.Split(a.Annotations[v1.DigestAnnotation], "."); len(parts) == 3 {
+		return parts[0], parts[1]
+	}
+	return "", ""
+}
+
+// Copied reports whether somebody made a by renaming an installed allowlist, marks and all.
+func Copied(a *v1.WorkloadAllowlist) bool {
+	name, _ := stamp(a)
+	return name != "" && name != nameDigest(a)
 }
 
 func grantDigest(a *v1.WorkloadAllowlist) string {
@@ -84,6 +100,6 @@ func hash[T any](value T) string {
 // Installed reports whether a bears the operator's marks and still grants what
 // it did when it got them. It stops mistakes; only admission control stops a forger.
 func Installed(a *v1.WorkloadAllowlist) bool {
-	stamp, _, _ := strings.Cut(a.Annotations[v1.DigestAnnotation], ".")
-	return a.DeletionTimestamp == nil && a.Annotations[v1.SourceAnnotation] != "" && len(a.Owners()) > 0 && stamp == grantDigest(a)
+	_, grant := stamp(a)
+	return a.DeletionTimestamp == nil && a.Annotations[v1.SourceAnnotation] != "" && len(a.Owners()) > 0 && grant == grantDigest(a)
 }

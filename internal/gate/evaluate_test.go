@@ -53,6 +53,10 @@ func TestWhatAnApplicationNeeds(t *testing.T) {
 		"to be pruned": {
 			`{spec: {` + local + `}, status: {resources: [{group: auto.gke.io, kind: AllowlistSynchronizer, name: s, requiresPruning: true}]}}`, nil,
 		},
+		"hook": {
+			`{spec: {` + local + `}, status: {resources: [{group: auto.gke.io, kind: AllowlistSynchronizer, name: s, requiresPruning: true, hook: true}]}}`,
+			[]string{"synchronizer/s"},
+		},
 		"untidy annotation": {
 			`{metadata: {annotations: {allowlistsync.io/requires: " a, ,B,$ARGOCD_APP_NAME,"}}, spec: {` + local + `}}`,
 			[]string{"synchronizer/a", "synchronizer/BInvalidName", "synchronizer/$ARGOCD_APP_NAMETemplated"},
@@ -63,6 +67,11 @@ func TestWhatAnApplicationNeeds(t *testing.T) {
 	} {
 		assert.Equal(t, c.want, words(FromApplication(parse[argo.Application](t, c.application)).Needs), name)
 	}
+}
+
+func TestNothingFillsInAnApplicationSetsOwnAnnotation(t *testing.T) {
+	set := parse[argo.ApplicationSet](t, `metadata: {annotations: {allowlistsync.io/requires: "{{cluster}}"}}`)
+	assert.Equal(t, []string{"synchronizer/{{cluster}}InvalidName"}, words(FromApplicationSet(set).Needs))
 }
 
 func TestHeldRequestsAreBounded(t *testing.T) {

@@ -17,7 +17,10 @@ import (
 const announceSpacing = 200 * time.Millisecond
 
 // announced is what the Events so far have told of an object.
-type announced struct{ closed, syncing bool }
+type announced struct {
+	kind            Kind
+	closed, syncing bool
+}
 
 // Announce records Events on Argo objects as their gates close and open, until ctx ends.
 func Announce(ctx context.Context, cache *Cache, recorder events.EventRecorder) {
@@ -26,8 +29,14 @@ func Announce(ctx context.Context, cache *Cache, recorder events.EventRecorder) 
 		objects, changed := cache.All(ArgoKinds...)
 		now := make(map[types.UID]announced, len(told))
 		for _, o := range objects {
-			if state := announce(recorder, o, cache.Evaluate(o.Ref)[0], told[o.UID]); state != (announced{}) {
+			if state := announce(recorder, o, cache.Evaluate(o.Ref)[0], told[o.UID]); state.closed || state.syncing {
 				now[o.UID] = state
+			}
+		}
+		// While a kind cannot be listed, its objects have not gone.
+		for uid, state := range told {
+			if !cache.Loaded(state.kind) {
+				now[uid] = state
 			}
 		}
 		told = now
@@ -48,7 +57,7 @@ func announce(recorder events.EventRecorder, o *Object, answer Answer, before an
 	emit := func(kind, reason, note string) {
 		recorder.Eventf(o.reference(), nil, kind, reason, "Gate", "%s", text.Clip(note+": "+answer.Message, 1024))
 	}
-	now := announced{closed: !answer.Open, syncing: o.Syncing}
+	now := announced{kind: o.Kind, closed: !answer.Open, syncing: o.Syncing}
 	switch {
 	case now.closed && !before.closed:
 		emit(corev1.EventTypeWarning, "AllowlistGateClosed", "The allowlist gate is closed")

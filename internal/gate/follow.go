@@ -3,6 +3,7 @@ package gate
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 )
@@ -107,7 +109,12 @@ func (c *Cache) reflect(ref Ref, s store) error {
 			return c.client.list(ctx, ref, options)
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			return c.client.watch(ctx, ref, options)
+			w, err := c.client.watch(ctx, ref, options)
+			if utilnet.IsConnectionRefused(err) && options.SendInitialEvents != nil {
+				// The reflector would retry that in silence. Any other error makes it list, and report.
+				return nil, errors.New(err.Error())
+			}
+			return w, err
 		},
 	}, &item{}, s, cache.ReflectorOptions{Name: string(ref.Kind), Logger: &quiet}).ListAndWatchWithContext(logr.NewContext(c.ctx, quiet))
 }

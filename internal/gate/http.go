@@ -67,6 +67,12 @@ func parsePath(path string) (ref Ref, ok bool) {
 
 func (h *Handler) answer(w http.ResponseWriter, r *http.Request, ref Ref, wait time.Duration) {
 	answer := h.cache.Evaluate(ref)[0]
+	if answer.Has(NotSynced) {
+		// The first question about a workloadRef is what starts the watch on its kind.
+		ctx, cancel := context.WithTimeout(r.Context(), time.Second)
+		answer = h.cache.Until(ctx, []Ref{ref}, func(answers []Answer) bool { return !answers[0].Has(NotSynced) })[0]
+		cancel()
+	}
 	if !answer.Open && wait > 0 {
 		select {
 		case h.held <- struct{}{}:

@@ -137,7 +137,9 @@ func FromApplication(a *argo.Application) *Object {
 	o.Needs = annotationNeeds(a.Annotations)
 	for _, r := range a.Status.Resources {
 		// One that is waiting to be pruned must not block the sync that prunes it.
-		if r.Group == v1.GroupVersion.Group && r.Kind == v1.AllowlistSynchronizerKind && !ptr.Deref(r.RequiresPruning, false) {
+		// Argo CD says the same of every hook, though, and a hook is still needed.
+		leaving := ptr.Deref(r.RequiresPruning, false) && !ptr.Deref(r.Hook, false)
+		if r.Group == v1.GroupVersion.Group && r.Kind == v1.AllowlistSynchronizerKind && !leaving {
 			o.Needs = append(o.Needs, need(Synchronizer, r.Name))
 		}
 	}
@@ -184,7 +186,14 @@ func FromApplicationSet(s *argo.ApplicationSet) *Object {
 		needs = unjudged(needs, OtherCluster)
 	}
 	o := newObject(ApplicationSet, s)
-	o.Needs = append(annotationNeeds(s.Annotations), needs...)
+	for _, own := range annotationNeeds(s.Annotations) {
+		// Nothing ever fills in the set's own annotation.
+		if own.Unjudged == Templated {
+			own.Unjudged = InvalidName
+		}
+		o.Needs = append(o.Needs, own)
+	}
+	o.Needs = append(o.Needs, needs...)
 	return o
 }
 

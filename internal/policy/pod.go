@@ -84,7 +84,7 @@ func NewPod(template *corev1.PodTemplateSpec) *Pod {
 // Equal reports whether two pods are the same in everything that is judged.
 func (p *Pod) Equal(other *Pod) bool { return reflect.DeepEqual(p, other) }
 
-const initContainers = "initContainers"
+const initContainers, ephemeralContainers = "initContainers", "ephemeralContainers"
 
 // allContainers yields every container, with the name of its list.
 func allContainers(spec *corev1.PodSpec) func(yield func(string, *corev1.Container) bool) {
@@ -100,33 +100,41 @@ func allContainers(spec *corev1.PodSpec) func(yield func(string, *corev1.Contain
 			}
 		}
 		for i := range spec.EphemeralContainers {
-			if !yield("ephemeralContainers", (*corev1.Container)(&spec.EphemeralContainers[i].EphemeralContainerCommon)) {
+			if !yield(ephemeralContainers, (*corev1.Container)(&spec.EphemeralContainers[i].EphemeralContainerCommon)) {
 				return
 			}
 		}
 	}
 }
 
-// withDefaults gives each port of a pod on the host's network its hostPort.
+// withDefaults does what the API server does to a pod, where that affects the verdict.
 func withDefaults(spec corev1.PodSpec) *corev1.PodSpec {
-	if !spec.HostNetwork {
+	// It takes the first volume named like a token for one, and mounts it everywhere.
+	token := slices.IndexFunc(spec.Volumes, func(v corev1.Volume) bool { return strings.HasPrefix(v.Name, tokenVolumePrefix) })
+	mountsToken := token >= 0 && !isTokenVolume(&spec.Volumes[token]) && ptr.Deref(spec.AutomountServiceAccountToken, true)
+	if !spec.HostNetwork && !mountsToken {
 		return &spec
 	}
 	copied := spec.DeepCopy()
-	for _, c := range allContainers(copied) {
-		for i := range c.Ports {
+	for list, c := range allContainers(copied) {
+		for i := 0; spec.HostNetwork && i < len(c.Ports); i++ {
 			c.Ports[i].HostPort = cmp.Or(c.Ports[i].HostPort, c.Ports[i].ContainerPort)
+		}
+		if mountsToken && list != ephemeralContainers && !slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.MountPath == tokenMountPath }) {
+			c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: spec.Volumes[token].Name, MountPath: tokenMountPath, ReadOnly: true})
 		}
 	}
 	return copied
 }
+
+const tokenVolumePrefix = "kube-api-access-" //nolint:gosec // A name.
 
 const tokenMountPath = "/var/run/secrets/kubernetes.io/serviceaccount" //nolint:gosec // A path.
 
 // isTokenVolume knows the volume that Kubernetes injects by its whole shape,
 // since anybody can give a hostPath such a name.
 func isTokenVolume(v *corev1.Volume) bool {
-	if !strings.HasPrefix(v.Name, "kube-api-access-") || volumeKind(v) != "projected" || len(v.Projected.Sources) != 3 {
+	if !strings.HasPrefix(v.Name, tokenVolumePrefix) || volumeKind(v) != "projected" || len(v.Projected.Sources) != 3 {
 		return false
 	}
 	token, ca, namespace := v.Projected.Sources[0].ServiceAccountToken, v.Projected.Sources[1].ConfigMap, v.Projected.Sources[2].DownwardAPI

@@ -49,6 +49,8 @@ func TestConstraints(t *testing.T) {
 		`volumes: [{name: v, gitRepo: {repository: r}}]`:                           "volume-types",
 		`volumes: [{name: v}, {name: w, image: {}}]`:                               "",
 
+		`volumes: [{name: kube-api-access-x, hostPath: {path: /}}], containers: [{}]`: "autogke-no-write-mode-hostpath",
+
 		hostPath("/var/log/pods/", true):  "",
 		hostPath("/var/log", false):       "autogke-no-write-mode-hostpath",
 		hostPath("/var/logs", true):       "autogke-no-write-mode-hostpath",

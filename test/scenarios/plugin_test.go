@@ -90,6 +90,7 @@ func TestPluginWait(t *testing.T) {
 	s.create(stalled)
 	assert.Contains(t, s.plugin(1, "wait", "stalled"), "--allowed-sources")
 	assert.Contains(t, s.plugin(2, "wait", "s", "--as=nobody"), `User "nobody" cannot list`)
+	assert.Contains(t, s.plugin(2, "wait", "s", "--timeout=0", "--server=https://"+harness.FreeAddress()), "connection refused")
 	assert.Contains(t, s.plugin(2, "wait", "pod/x"), "the kind must be")
 }
 

@@ -262,6 +262,48 @@ func TestRule5AForeignAllowlistIsLeftAlone(t *testing.T) {
 	s.reports("s", phases{"a.yaml": installed})
 }
 
+func TestRule5ARenamedCopyIsLeftAlone(t *testing.T) {
+	s := start(t)
+	s.provide("a")
+	copied := s.allowlist("a")
+	copied.Name, copied.ResourceVersion = "copy", ""
+	s.create(copied)
+	s.syncNow("a")
+	s.setPaths("a")
+	s.ready("a")
+	assert.Equal(t, images{"copy": "one"}, s.installed())
+}
+
+func TestAFinalizerDoesNotKeepARevokedAllowlist(t *testing.T) {
+	s := start(t)
+	s.provide("a")
+	s.stopManager()
+	edit(s, s.allowlist("a"), func(a *v1.WorkloadAllowlist) { a.Finalizers = []string{"example.com/keep"} })
+	s.setPaths("a")
+	s.startManager()
+	s.ready("a")
+	assert.Empty(t, s.installed())
+}
+
+func TestRule10ReadyFallsWhileOtherWritesHang(t *testing.T) {
+	s := start(t)
+	s.putMany("v", 2)
+	s.install("s", "v/*")
+	released := make(chan struct{})
+	defer close(released)
+	s.api.Intercept(func(c harness.Call) harness.APIFault {
+		if c.Name == "v-0" {
+			<-released
+		}
+		return map[string]harness.APIFault{"v-1": {Status: http.StatusInternalServerError}}[c.Name]
+	})
+	s.putMany("v", 2)
+	s.kubectl("", "annotate", "allowlistsynchronizer/s", v1.SyncRequestAnnotation+"=now")
+	object := s.reports("s", phases{"v/v-0.yaml": stale, "v/v-1.yaml": stale})
+	assert.Contains(t, entry(object, "v/v-0.yaml").LastError, "not been written yet")
+	assert.Empty(t, object.Status.LastHandledSyncRequest)
+}
+
 func TestRule6OrphansAreReleasedAcrossARestart(t *testing.T) {
 	s := start(t)
 	long := strings.Repeat("x", 60)

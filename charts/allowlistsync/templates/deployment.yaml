@@ -31,13 +31,11 @@ spec:
         seccompProfile:
           type: RuntimeDefault
       topologySpreadConstraints:
-      {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
-      - topologyKey: {{ . }}
+      - topologyKey: kubernetes.io/hostname
         maxSkew: 1
         whenUnsatisfiable: ScheduleAnyway
         labelSelector:
-          matchLabels: {{- include "allowlistsync.selector" $ | nindent 12 }}
-      {{- end }}
+          matchLabels: {{- include "allowlistsync.selector" . | nindent 12 }}
       {{- range $key, $value := pick .Values "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
       {{- if $value }}
       {{- dict $key $value | toYaml | nindent 6 }}

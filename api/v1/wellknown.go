@@ -34,8 +34,8 @@ const RequiresAnnotation = KeyPrefix + "requires"
 // MatchingAllowlistLabel is the label by which a pod names its allowlist.
 const MatchingAllowlistLabel = "cloud.google.com/matching-allowlist"
 
-// NoConnectAnnotation, unless it is "false" on an allowlist, closes exec, attach
-// and port-forward for the pods that the allowlist admits.
+// NoConnectAnnotation must be "false" on an allowlist for the pods that it admits
+// to allow exec, attach and port-forward.
 const NoConnectAnnotation = "autopilot.gke.io/no-connect"
 
 // maxOwnerLength is what the prefix leaves of the 63 characters in a label's name.

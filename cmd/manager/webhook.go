@@ -77,11 +77,12 @@ func setupWebhook(ctx context.Context, mgr manager.Manager, o *options) error {
 		go admission.CopyCertificate(ctx, mgr.GetAPIReader(), o.namespace, o.webhookCertDir, func(err error) {
 			mgr.GetLogger().Error(err, "Cannot read the webhook's certificate")
 		})
-		for loadCertificate() != nil && ctx.Err() == nil {
-			time.Sleep(100 * time.Millisecond)
-		}
-		if ctx.Err() != nil {
-			return nil
+		for loadCertificate() != nil {
+			select {
+			case <-ctx.Done():
+				return nil
+			case <-time.After(100 * time.Millisecond):
+			}
 		}
 		return server.Start(ctx)
 	})))

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"reflect"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
 
@@ -33,7 +34,7 @@ func Decode(data []byte) ([]*v1.WorkloadAllowlist, error) {
 			break
 		}
 		if err != nil {
-			return nil, fmt.Errorf("document %d: %w", document, syntaxError(err))
+			return nil, fmt.Errorf("document %d: %w", document, syntaxError(err, data))
 		}
 		if len(root.Content) == 0 || isNull(root.Content[0]) {
 			continue
@@ -48,7 +49,7 @@ func Decode(data []byte) ([]*v1.WorkloadAllowlist, error) {
 	return d.allowlists, nil
 }
 
-func syntaxError(err error) error {
+func syntaxError(err error, data []byte) error {
 	var load *yaml.LoadError
 	if !errors.As(err, &load) {
 		return fmt.Errorf("not valid YAML or JSON: %w", err)
@@ -56,7 +57,12 @@ func syntaxError(err error) error {
 	if load.Mark.Line == 0 {
 		return fmt.Errorf("not valid YAML or JSON in UTF-8 or UTF-16: %s", load.Message)
 	}
-	return fmt.Errorf("line %d: not valid YAML or JSON: %s", load.Mark.Line, load.Message)
+	// The line shows what the parser's words do not: a tab, a Markdown fence, an odd space.
+	near := ""
+	if lines := bytes.SplitN(data, []byte("\n"), load.Mark.Line+1); len(lines) >= load.Mark.Line && utf8.Valid(data) {
+		near = fmt.Sprintf(", at %.60q", bytes.TrimRight(lines[load.Mark.Line-1], "\r"))
+	}
+	return fmt.Errorf("line %d: not valid YAML or JSON: %s%s", load.Mark.Line, load.Message, near)
 }
 
 // decoder collects the allowlists of one file.

@@ -120,7 +120,7 @@ func dependencies(world *snapshot) (tree []dependency, unknown []string) {
 			for _, r := range gate.Evaluate(world, o.Ref).Requirements {
 				switch {
 				case r.Kind.Namespaced() || r.Reason == gate.Templated || r.Reason == gate.InvalidName:
-					unknown = append(unknown, o.Ref.String()+": "+r.Explain())
+					unknown = append(unknown, o.String()+": "+r.Explain())
 				case r.Reason != gate.OtherCluster:
 					neededBy[r.Ref] = append(neededBy[r.Ref], o.Ref)
 				}
@@ -170,7 +170,7 @@ func printBranch(p *printer, d dependency, first, rest string) {
 	case len(d.SharedWith) > 0:
 		p.line("%s%s  %s  (also kept by %s)", first, d.Ref, d.Source, text.First(d.SharedWith, 3, ", "))
 	default:
-		p.line("%s%s", first, strings.TrimSpace(d.Ref.String()+"  "+d.Source))
+		p.line("%s%s", first, strings.TrimSpace(d.String()+"  "+d.Source))
 	}
 	children := slices.Clone(d.Allowlists)
 	for _, ref := range d.NeededBy {

@@ -80,10 +80,12 @@ func TestEveryWorkloadKindIsCheckedAndGenerated(t *testing.T) {
 
 func TestInputThatCannotBeReadNeverPasses(t *testing.T) {
 	for input, want := range map[string]string{
-		"":                              "no Kubernetes object",
-		"Error: chart not found":        "not a Kubernetes object",
-		"a: [":                          "document 1",
-		object("v1", "Pod", "spec: {}"): "has no containers",
+		"":                                     "no Kubernetes object",
+		"Error: chart not found":               "not a Kubernetes object",
+		object("v1", "pod", "spec: {}"):        "check kind and apiVersion",
+		object("v1", "Deployment", "spec: {}"): "check kind and apiVersion",
+		"a: [":                                 "document 1",
+		object("v1", "Pod", "spec: {}"):        "has no containers",
 		object("v1", "Pod", "spec: {hostPID: maybe}"):                                                 "hostPID",
 		object("argoproj.io/v1alpha1", "Rollout", "spec: {workloadRef: {kind: Deployment, name: d}}"): "not in the input",
 		`{"apiVersion": "v1", "kind": "Service"}` + "\n" + `{"apiVersion": "v1", "kind": "Pod"}`:      "has no containers",

@@ -62,7 +62,7 @@ func emit[T any](a *app, result T, forPeople func(*printer, T)) error {
 		_, _ = out.Write(data)
 	default:
 		file, isFile := a.Out.(*os.File)
-		forPeople(&printer{out, isFile && term.IsTerminal(int(file.Fd())) && os.Getenv("NO_COLOR") == ""}, result) //nolint:gosec // A descriptor fits an int.
+		forPeople(&printer{out, isFile && term.IsTerminal(int(file.Fd())) && os.Getenv("NO_COLOR") == ""}, result)
 	}
 	return out.Flush()
 }

@@ -25,7 +25,7 @@ type Requirement struct {
 }
 
 // Explain is a sentence on a requirement that is not met.
-func (r Requirement) Explain() string { return r.Ref.String() + " " + explanations[r.Reason] }
+func (r Requirement) Explain() string { return r.String() + " " + explanations[r.Reason] }
 
 // Has reports whether some requirement has the reason.
 func (a Answer) Has(reason Reason) bool {

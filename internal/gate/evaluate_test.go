@@ -23,7 +23,7 @@ func parse[T any](t *testing.T, text string) *T {
 
 func words(needs []Need) (out []string) {
 	for _, n := range needs {
-		out = append(out, n.Ref.String()+string(n.Unjudged))
+		out = append(out, n.String()+string(n.Unjudged))
 	}
 	return out
 }

@@ -127,7 +127,7 @@ func withDefaults(spec corev1.PodSpec) *corev1.PodSpec {
 	return copied
 }
 
-const tokenVolumePrefix = "kube-api-access-" //nolint:gosec // A name.
+const tokenVolumePrefix = "kube-api-access-"
 
 const tokenMountPath = "/var/run/secrets/kubernetes.io/serviceaccount" //nolint:gosec // A path.
 

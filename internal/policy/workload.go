@@ -1,7 +1,10 @@
 package policy
 
 import (
+	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -35,6 +38,20 @@ var controllerKinds = []schema.GroupKind{
 	{Group: "argoproj.io", Kind: "Rollout"},
 }
 
+var wellFormedKind = regexp.MustCompile(`^[A-Z][A-Za-z0-9]*$`)
+
+// misspelt keeps a workload with a slip in its kind or apiVersion from being skipped as some other object.
+func misspelt(kind schema.GroupKind) error {
+	builtIn := !strings.Contains(kind.Group, ".")
+	lookalike := strings.EqualFold(kind.Kind, "Pod") || slices.ContainsFunc(controllerKinds, func(known schema.GroupKind) bool {
+		return strings.EqualFold(known.Kind, kind.Kind)
+	})
+	if builtIn && lookalike || !wellFormedKind.MatchString(kind.Kind) {
+		return fmt.Errorf("there is no kind %q in the API group %q; check kind and apiVersion", kind.Kind, kind.Group)
+	}
+	return nil
+}
+
 // ReadWorkload finds the pod in an object's JSON. It returns nil for a kind that makes none.
 func ReadWorkload(kind schema.GroupKind, data []byte) (*Workload, error) {
 	if kind == (schema.GroupKind{Kind: "Pod"}) {
@@ -42,7 +59,7 @@ func ReadWorkload(kind schema.GroupKind, data []byte) (*Workload, error) {
 		return &Workload{Template: template}, json.Unmarshal(data, template)
 	}
 	if !slices.Contains(controllerKinds, kind) {
-		return nil, nil
+		return nil, misspelt(kind)
 	}
 	var object struct {
 		Template *corev1.PodTemplateSpec `json:"template"`

@@ -130,6 +130,7 @@ func Bad() map[string]Fault {
 		"empty":            {"", "the file is empty"},
 		"only comments":    {"# nothing\n---\n", "the file is empty"},
 		"tab indentation":  {edit("  name: agent", "\tname: agent"), "line 4: not valid YAML"},
+		"Markdown fence":   {"```yaml\n" + Clean + "```\n", "at \"```yaml\""},
 		"plain text":       {"hello", "must be a mapping"},
 		"binary":           {"\x00\x01\x02\xff", "not valid YAML"},
 		"terminal escape":  {Clean + "\"\\e[2J\\nx\": 1\n", "unknown field"},

@@ -17,11 +17,11 @@ import (
 	"github.com/allowlistsync/allowlistsync/test/harness"
 )
 
-func (s *scenario) putMany(dir string, n int) images {
+func (s *scenario) putMany(n int) images {
 	want := images{}
 	for i := range n {
-		name := fmt.Sprintf("%s-%d", dir, i)
-		s.put(dir+"/"+name+".yaml", name, "one")
+		name := fmt.Sprintf("v-%d", i)
+		s.put("v/"+name+".yaml", name, "one")
 		want[name] = "one"
 	}
 	return want
@@ -59,7 +59,7 @@ func TestACutDownloadInstallsNothingAndIsBounded(t *testing.T) {
 
 func TestSIGKILLInMidSync(t *testing.T) {
 	s := start(t)
-	want := s.putMany("v", 120)
+	want := s.putMany(120)
 	changes := s.watchAllowlists()
 	var creates atomic.Int32
 	first := s.manager
@@ -82,7 +82,7 @@ func TestSIGKILLInMidSync(t *testing.T) {
 
 func TestFailoverRewritesNothing(t *testing.T) {
 	s := start(t, "--leader-elect")
-	want := s.putMany("v", 20)
+	want := s.putMany(20)
 	s.install("s", "v/*")
 	changes := s.watchAllowlists()
 

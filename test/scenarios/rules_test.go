@@ -287,7 +287,7 @@ func TestAFinalizerDoesNotKeepARevokedAllowlist(t *testing.T) {
 
 func TestRule10ReadyFallsWhileOtherWritesHang(t *testing.T) {
 	s := start(t)
-	s.putMany("v", 2)
+	s.putMany(2)
 	s.install("s", "v/*")
 	released := make(chan struct{})
 	defer close(released)
@@ -297,7 +297,7 @@ func TestRule10ReadyFallsWhileOtherWritesHang(t *testing.T) {
 		}
 		return map[string]harness.APIFault{"v-1": {Status: http.StatusInternalServerError}}[c.Name]
 	})
-	s.putMany("v", 2)
+	s.putMany(2)
 	s.kubectl("", "annotate", "allowlistsynchronizer/s", v1.SyncRequestAnnotation+"=now")
 	object := s.reports("s", phases{"v/v-0.yaml": stale, "v/v-1.yaml": stale})
 	assert.Contains(t, entry(object, "v/v-0.yaml").LastError, "not been written yet")

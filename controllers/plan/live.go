@@ -79,7 +79,7 @@ func (s *State) ObserveDeletion(name string, uid types.UID) {
 func (s *State) observe(slot *slot, live *Live) {
 	settled := slot.file != nil && !slot.retired() && !slot.inFlight && !slot.needsWrite()
 	s.setLive(slot, live)
-	if live != nil && live.fingerprint == slot.want.digest {
+	if live != nil && slot.want.object != nil && live.fingerprint == slot.want.digest {
 		// The two are equal, and the watch's cache keeps its copy anyway.
 		slot.want.object.MatchingCriteria = live.MatchingCriteria
 	}

@@ -232,8 +232,10 @@ func (b *bench) scale() {
 func (b *bench) hanging() {
 	hundred := load{sources: 1, files: 100, size: typical}
 	times := map[int][]time.Duration{}
-	for range b.runsFor(hundred) {
-		for _, n := range []int{0, 1, 20} {
+	for range b.runsFor(hundred) + 4 {
+		// A fixed order would let the API server's garbage collection fall on the same case each time.
+		for _, i := range rand.Perm(3) {
+			n := []int{0, 1, 20}[i]
 			times[n] = append(times[n], b.beside(n, hundred))
 		}
 	}

@@ -205,6 +205,20 @@ func TestAMoveSurvivesAFailedLookByTheReceiver(t *testing.T) {
 	assert.Equal(t, []string{"update x"}, tb.scan("to", moved))
 }
 
+func TestAMoveSurvivesItsSynchronizerBeingRecreated(t *testing.T) {
+	tb := newTable(t)
+	tb.spec("hook", "*")
+	tb.spec("other", "x.yaml")
+	tb.scan("hook", bucket{"x.yaml": "1 a"})
+	tb.Delete("hook")
+	moved := bucket{"y.yaml": "2 a"}
+	tb.scan("other", moved)
+	assert.Empty(t, tb.scan("other", moved))
+	tb.spec("hook", "*")
+	assert.Empty(t, tb.run("a"))
+	assert.Equal(t, []string{"update a"}, tb.scan("hook", moved))
+}
+
 func TestASynchronizerWithAProjectToCheck(t *testing.T) {
 	tb := newTable(t)
 	tb.spec("old", "*")

@@ -65,9 +65,12 @@ func (s *State) hold(slot *slot) (wait time.Duration, brief bool) {
 	if slot.removal == nil {
 		return 0, false
 	}
-	waited := s.now().Sub(slot.removal.since)
+	waited, concerned := s.now().Sub(slot.removal.since), s.concerned(slot)
 	looking := slices.ContainsFunc(slot.removal.awaits, func(a awaitedScan) bool {
 		return a.view.exists() && !a.view.stalled && a.view.looked < a.number
+	}) || slices.ContainsFunc(concerned, func(v *view) bool {
+		// Its own synchronizer has changed or come back since the wait began.
+		return v.exists() && !v.stalled && !v.finished
 	})
 	if looking && waited < lookLimit {
 		return lookLimit - waited, true
@@ -75,8 +78,12 @@ func (s *State) hold(slot *slot) (wait time.Duration, brief bool) {
 	// A synchronizer in trouble may hold the successor. It gets some time, but
 	// not for ever: a revocation must go through.
 	mayHideIt := func(v *view) bool { return v.unread || slot.dropped && v.unchecked }
-	troubled := slices.ContainsFunc(s.concerned(slot), func(v *view) bool {
-		return v.exists() && (v.writing > 0 || mayHideIt(v))
+	troubled := slices.ContainsFunc(concerned, func(v *view) bool {
+		if !v.exists() {
+			// It cannot look until it comes back, as a Helm hook is about to.
+			return slot.dropped
+		}
+		return v.writing > 0 || mayHideIt(v)
 	}) || slices.ContainsFunc(slot.removal.awaits, func(a awaitedScan) bool {
 		// One that has been failing all along must not slow every removal of the others.
 		return a.wasWell && a.view.exists() && mayHideIt(a.view)

@@ -236,6 +236,7 @@ func (s *State) Release(owner string) {
 	}
 	v := s.views[owner]
 	delete(s.views, owner)
+	s.recheckHeld = true
 	for f := range v.files {
 		s.letGo(v, f)
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -75,8 +76,9 @@ type Controller struct {
 // Setup adds a Controller to the manager. It runs only on the leader.
 func Setup(mgr manager.Manager, storage fetch.Storage, options Options) (*Controller, error) {
 	c := &Controller{
-		options:       options,
-		client:        mgr.GetClient(),
+		options: options,
+		// The plan checks what was stored, so the API server need not look for unknown fields.
+		client:        client.WithFieldValidation(mgr.GetClient(), metav1.FieldValidationIgnore),
 		uncached:      mgr.GetAPIReader(),
 		recorder:      mgr.GetEventRecorder("allowlistsync"),
 		fetcher:       fetch.New(storage, options.SyncTimeout),

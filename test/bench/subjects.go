@@ -117,7 +117,8 @@ func (b *bench) floor(sources []source) (create func()) {
 	rest := must(discovery.NewDiscoveryClientForConfig(b.ManagerConfig)).RESTClient()
 	return func() {
 		inParallel(len(bodies), func(i int) error {
-			_, err := rest.Post().AbsPath("/apis/auto.gke.io/v1/workloadallowlists").SetHeader("Content-Type", "application/json").Body(bodies[i]).DoRaw(b.ctx)
+			_, err := rest.Post().AbsPath("/apis/auto.gke.io/v1/workloadallowlists").Param("fieldValidation", metav1.FieldValidationIgnore).
+				SetHeader("Content-Type", "application/json").Body(bodies[i]).DoRaw(b.ctx)
 			return err
 		})
 	}

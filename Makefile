@@ -34,7 +34,7 @@ soak: control-plane ## Run the fault model for 10,000 steps, then show that it c
 
 fuzz: ## Fuzz the path matcher and the file decoder.
 	$(GO_STATIC) test ./internal/allowlist -run='^$$' -fuzz=FuzzPath -fuzztime=$(FUZZTIME)
-	$(GO_STATIC) test ./internal/allowlist -run='^$$' -fuzz=FuzzDecode -fuzztime=$(FUZZTIME)
+	$(GO_STATIC) test ./internal/allowlist -run='^$$' -fuzz=FuzzDecode -fuzztime=$(FUZZTIME) -fuzzminimizetime=100x
 
 bench: control-plane ## Measure on Linux, beside Flux if FLUX_DIR is set. CASES is a pattern that picks cases.
 	@$(GO_STATIC) run $(TAGS) ./test/bench -cases='$(CASES)'

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -104,7 +105,8 @@ func TestFailoverRewritesNothing(t *testing.T) {
 }
 
 func TestTheLargestStatusFitsInEtcd(t *testing.T) {
-	s := prepare(t)
+	// Under the race detector, the fake bucket takes a while to route 2,000 such names.
+	s := prepare(t, "--sync-timeout=5m")
 	s.useReleaseBuild()
 	s.startManager()
 	// "<" takes six bytes in JSON. Every name and path is as long as it may be.
@@ -122,8 +124,10 @@ func TestTheLargestStatusFitsInEtcd(t *testing.T) {
 	object.Annotations = map[string]string{"large": strings.Repeat("x", 250<<10)}
 	s.create(object)
 
-	s.eventually(func(t *assert.CollectT) { assert.Equal(t, "1/2255", s.synchronizer("s").Status.Installed) })
-	object = s.synchronizer("s")
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
+		object = s.synchronizer("s")
+		assert.Equal(t, "1/2255", object.Status.Installed)
+	}, 5*time.Minute, time.Second)
 	assert.Contains(t, condition(object, v1.ConditionReady).Message, "shortened")
 	assert.NotEmpty(t, object.Status.ManagedAllowlistStatus)
 	assert.Equal(t, images{"good": "one"}, s.installed())

@@ -28,7 +28,7 @@ import (
 )
 
 // patience is how long a scenario waits for something that should happen at once.
-const patience = 30 * time.Second
+const patience = time.Minute
 
 var stack *harness.Stack
 

@@ -232,7 +232,7 @@ func (b *bench) scale() {
 func (b *bench) hanging() {
 	hundred := load{sources: 1, files: 100, size: typical}
 	times := map[int][]time.Duration{}
-	for range b.runsFor(hundred) + 4 {
+	for range b.runsFor(hundred) {
 		// A fixed order would let the API server's garbage collection fall on the same case each time.
 		for _, i := range rand.Perm(3) {
 			n := []int{0, 1, 20}[i]
@@ -256,6 +256,8 @@ func (b *bench) beside(n int, l load) time.Duration {
 			hangs[s.file(i)] = true
 		}
 	}
+	// A machine that has been idle for longer is slower to start, so every case waits as long.
+	settled := time.After(2500 * time.Millisecond)
 	b.storage.Intercept(func(r harness.Request) harness.Fault { return harness.Fault{Hang: hangs[r.Name]} })
 	for _, s := range stuck {
 		check(b.Client.Create(b.ctx, harness.Synchronizer(s.name, s.paths()...)))
@@ -263,7 +265,7 @@ func (b *bench) beside(n int, l load) time.Duration {
 	o.watcher.until(n, func(_ watch.EventType, object client.Object) bool {
 		return object.(*v1.AllowlistSynchronizer).Status.ObservedGeneration > 0 && !harness.Ready(object.(*v1.AllowlistSynchronizer))
 	})
-	time.Sleep(500 * time.Millisecond)
+	<-settled
 	sources := b.upload(l)
 	defer b.remove(sources)
 	return timed(func() { o.install(sources) })

@@ -44,7 +44,8 @@ dist: ## Write the programs, the packaged chart, install.yaml and checksums into
 
 lint: ## Run go vet, golangci-lint and actionlint.
 	$(GO_STATIC) vet $(TAGS) ./...
-	CGO_ENABLED=0 "$$(hack/tool.sh golangci-lint)/golangci-lint" run ./...
+	@# A cache shared between checkouts reports paths in the other one, which escape the exclusions.
+	CGO_ENABLED=0 GOLANGCI_LINT_CACHE="$(CURDIR)/bin/lint-cache" "$$(hack/tool.sh golangci-lint)/golangci-lint" run ./...
 	"$$(hack/tool.sh actionlint)/actionlint" .github/workflows/*.yaml
 
 generate: ## Write the deep copies, CRDs and RBAC role.

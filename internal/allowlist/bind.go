@@ -124,13 +124,13 @@ func (b *binder) bindScalar(node *yaml.Node, out reflect.Value) error {
 			return b.fault(node, "must be true or false without quotes, not %s", describe(node))
 		}
 		out.SetBool(yes)
-	case reflect.Int32:
-		n, err := strconv.ParseInt(node.Value, 0, 32)
+	case reflect.Int, reflect.Int32, reflect.Int64:
+		n, err := strconv.ParseInt(node.Value, 0, out.Type().Bits())
 		if !plain || err != nil {
-			return b.fault(node, "must be a 32-bit whole number without quotes, not %s", describe(node))
+			return b.fault(node, "must be a %d-bit whole number without quotes, not %s", out.Type().Bits(), describe(node))
 		}
 		out.SetInt(n)
-	default:
+	case reflect.String:
 		if node.Kind != yaml.ScalarNode || isNull(node) {
 			return b.fault(node, "must be text, not %s", describe(node))
 		}
@@ -138,6 +138,8 @@ func (b *binder) bindScalar(node *yaml.Node, out reflect.Value) error {
 			return b.fault(node, "the YAML tag %.64q is not supported; put the value in quotes", node.Tag)
 		}
 		out.SetString(node.Value)
+	default:
+		return b.fault(node, "a field of the type %s cannot be read", out.Type())
 	}
 	return nil
 }
@@ -282,6 +284,12 @@ func (b *binder) peek(node *yaml.Node, name string) (string, error) {
 		}
 	}
 	return "", err
+}
+
+// has reports whether a mapping has a field, with or without a value.
+func (b *binder) has(node *yaml.Node, name string) bool {
+	entries, _ := b.entries(resolve(node), 0)
+	return slices.ContainsFunc(entries, func(e entry) bool { return e.key.Value == name })
 }
 
 // shape is a struct's fields by JSON name.

@@ -4,11 +4,11 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"reflect"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 )
@@ -16,53 +16,43 @@ import (
 // ErrTooLarge is the error for a file past MaxFileBytes.
 var ErrTooLarge = fmt.Errorf("the file is larger than the limit of %d KiB", MaxFileBytes>>10)
 
+// errEmpty is the error for what a failed export or upload leaves behind.
+var errEmpty = errors.New("the file is empty; to withdraw its allowlists, delete it or leave a comment in it")
+
 // Decode returns the allowlists in a YAML or JSON file, or the first fault in
-// it. They carry only a name, labels and annotations as metadata.
+// it. They carry only a name, labels and annotations as metadata. A file with
+// only comments, document markers or an empty List is valid and has none.
 func Decode(data []byte) ([]*v1.WorkloadAllowlist, error) {
 	if len(data) > MaxFileBytes {
 		return nil, ErrTooLarge
 	}
-	loader, err := yaml.NewLoader(bytes.NewReader(data))
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
 		return nil, err
 	}
+	if len(bytes.TrimSpace(text)) == 0 {
+		return nil, errEmpty
+	}
 	d := decoder{binder: binder{budget: maxExpandedBytes}, names: map[string]bool{}}
-	for document := 1; ; document++ {
-		var root yaml.Node
-		err := loader.Load(&root)
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		if err != nil {
-			return nil, fmt.Errorf("document %d: %w", document, syntaxError(err, data))
-		}
-		if len(root.Content) == 0 || isNull(root.Content[0]) {
+	number, spellsNull := 0, false
+	for document, err := range documents(text) {
+		number++
+		if err == nil && isNull(document) {
+			spellsNull = spellsNull || document.Value != ""
 			continue
 		}
-		if err := d.object(root.Content[0], true); err != nil {
-			return nil, fmt.Errorf("document %d: %w", document, err)
+		if err == nil {
+			err = d.object(document, true)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("document %d: %w", number, err)
 		}
 	}
-	if len(d.allowlists) == 0 {
-		return nil, errors.New("the file is empty: it holds no WorkloadAllowlist")
+	// jq and yq print null when their query finds nothing.
+	if spellsNull && len(d.allowlists) == 0 {
+		return nil, errEmpty
 	}
 	return d.allowlists, nil
-}
-
-func syntaxError(err error, data []byte) error {
-	var load *yaml.LoadError
-	if !errors.As(err, &load) {
-		return fmt.Errorf("not valid YAML or JSON: %w", err)
-	}
-	if load.Mark.Line == 0 {
-		return fmt.Errorf("not valid YAML or JSON in UTF-8 or UTF-16: %s", load.Message)
-	}
-	// The line shows what the parser's words do not: a tab, a Markdown fence, an odd space.
-	near := ""
-	if lines := bytes.SplitN(data, []byte("\n"), load.Mark.Line+1); len(lines) >= load.Mark.Line && utf8.Valid(data) {
-		near = fmt.Sprintf(", at %.60q", bytes.TrimRight(lines[load.Mark.Line-1], "\r"))
-	}
-	return fmt.Errorf("line %d: not valid YAML or JSON: %s%s", load.Mark.Line, load.Message, near)
 }
 
 // decoder collects the allowlists of one file.
@@ -103,6 +93,10 @@ func (d *decoder) list(node *yaml.Node) error {
 	if err := d.bind(node, reflect.ValueOf(&l).Elem()); err != nil {
 		return err
 	}
+	// A List that stops short of its items was cut off, and must not pass for a withdrawal.
+	if l.Items == nil && !d.has(node, "items") {
+		return d.faultAt("items", node, "required field is missing; write items: [] for an empty List")
+	}
 	for i, item := range l.Items {
 		if err := d.object(item, false); err != nil {
 			return fmt.Errorf("item %d: %w", i+1, err)
@@ -116,7 +110,7 @@ func (d *decoder) allowlist(node *yaml.Node) error {
 	if err := d.bind(node, reflect.ValueOf(a).Elem()); err != nil {
 		return err
 	}
-	dropForeignClaims(a)
+	dropClaims(a)
 	if err := d.validate(a); err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package allowlist
 
 import (
 	"encoding/json"
+	"reflect"
 	"runtime"
 	"testing"
 
@@ -39,17 +40,48 @@ func TestBadFilesNameTheirFaultInBoundedMemory(t *testing.T) {
 	}
 }
 
-func TestDigestIgnoresOnlyBookkeeping(t *testing.T) {
-	decoded, err := Decode([]byte(forms.Clean))
-	require.NoError(t, err)
-	installed := decoded[0].DeepCopy()
-	installed.UID, installed.ResourceVersion = "u", "7"
-	installed.Labels[v1.ManagedByLabel("s")] = "true"
-	installed.Annotations[v1.SourceAnnotation] = "gs://b/x.yaml"
-	assert.Equal(t, Digest(decoded[0]), Digest(installed))
+func TestAWithdrawnFileIsValidAndDefinesNothing(t *testing.T) {
+	for name, file := range forms.Withdrawn() {
+		t.Run(name, func(t *testing.T) {
+			got, err := Decode([]byte(file))
+			require.NoError(t, err)
+			assert.Empty(t, got)
+		})
+	}
+}
 
-	installed.Annotations["autopilot.gke.io/no-connect"] = "false"
-	assert.NotEqual(t, Digest(decoded[0]), Digest(installed))
+func TestJSONIsReadAsJSON(t *testing.T) {
+	file := func(name, arg string) string {
+		return `{"apiVersion": "auto.gke.io/v1", "kind": "WorkloadAllowlist", "metadata": {"name": "` + name + `"},
+			"matchingCriteria": {"containers": [{"name": "c", "args": ["` + arg + `"]}]}}`
+	}
+	for name, c := range map[string]struct{ written, want string }{
+		"a surrogate pair":   {`\ud83d\ude80`, "\U0001F680"},
+		"a raw next line":    {"a\u0085b", "a\u0085b"},
+		"a raw separator":    {"a \u2028 b", "a \u2028 b"},
+		"a raw delete":       {"a\x7fb", "a\x7fb"},
+		"a raw noncharacter": {"a\uffffb", "a\uffffb"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			got, err := Decode([]byte(file("first", c.written) + "\n" + file("second", c.written)))
+			require.NoError(t, err)
+			require.Len(t, got, 2)
+			assert.Equal(t, []string{c.want}, got[1].MatchingCriteria.Containers[0].Args)
+		})
+	}
+}
+
+func TestAFieldOfAnyTypeIsReadOrRefused(t *testing.T) {
+	var out struct {
+		Wide  int64   `json:"wide,omitempty"`
+		Ratio float64 `json:"ratio,omitempty"`
+	}
+	for document, err := range documents([]byte("{wide: 99999999999, ratio: 0.5}")) {
+		require.NoError(t, err)
+		b := binder{budget: maxExpandedBytes}
+		require.ErrorContains(t, b.bind(document, reflect.ValueOf(&out).Elem()), "ratio: a field of the type float64 cannot be read")
+	}
+	assert.Equal(t, int64(99999999999), out.Wide)
 }
 
 // Whatever is accepted must come back from the API server's JSON with the same
@@ -65,14 +97,14 @@ func FuzzDecode(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		decoded, err := Decode(data)
-		require.Equal(t, err == nil, len(decoded) > 0)
+		if err != nil {
+			require.Empty(t, decoded)
+		}
 		for _, a := range decoded {
 			require.Equal(t, v1.WorkloadAllowlistKind, a.Kind)
 			require.Empty(t, a.Owners())
-			encoded, err := json.Marshal(a)
-			require.NoError(t, err)
 			stored := &v1.WorkloadAllowlist{}
-			require.NoError(t, json.Unmarshal(encoded, stored))
+			require.NoError(t, json.Unmarshal(Define(a).JSON(a.ObjectMeta), stored))
 			require.Equal(t, Digest(a), Digest(stored))
 		}
 	})

@@ -12,10 +12,13 @@ import (
 	"strings"
 )
 
-// Limits on what one synchronizer may select.
 const (
-	MaxFiles     = 2000
+	// MaxFiles is how many files one synchronizer may select.
+	MaxFiles = 2000
+	// MaxFileBytes bounds a file, decompressed.
 	MaxFileBytes = 256 << 10
+	// MaxInstalledBytes bounds the Weight of all synchronizers' allowlists together.
+	MaxInstalledBytes = 64 << 20
 )
 
 // Path is an object name, "dir/*" for the allowlist files at any depth below

@@ -66,17 +66,26 @@ func listOf(kind, item string) string {
 // Good maps a description to a file that means the same as Clean.
 func Good() map[string]string {
 	return map[string]string{
-		"clean":              Clean,
-		"CRLF":               edit("\n", "\r\n"),
-		"byte-order mark":    "\ufeff" + Clean,
-		"PowerShell UTF-16":  utf16(unicode.LittleEndian, edit("\n", "\r\n")),
-		"big-endian UTF-16":  utf16(unicode.BigEndian, Clean),
-		"no final newline":   strings.TrimSpace(Clean),
-		"comments":           "# Reviewed.\n" + edit("exemptions:", "exemptions: # why"),
-		"separators":         "---\n" + Clean + "---\n",
-		"empty documents":    "---\n# Source: chart\n---\n" + Clean + "...\n---\n\n",
-		"JSON":               asJSON,
-		"JSON in UTF-16":     utf16(unicode.LittleEndian, asJSON),
+		"clean":             Clean,
+		"CRLF":              edit("\n", "\r\n"),
+		"byte-order mark":   "\ufeff" + Clean,
+		"PowerShell UTF-16": utf16(unicode.LittleEndian, edit("\n", "\r\n")),
+		"big-endian UTF-16": utf16(unicode.BigEndian, Clean),
+		"no final newline":  strings.TrimSpace(Clean),
+		"comments":          "# Reviewed.\n" + edit("exemptions:", "exemptions: # why"),
+		"separators":        "---\n" + Clean + "---\n",
+		"empty documents":   "---\n# Source: chart\n---\n" + Clean + "...\n---\n\n",
+		"JSON":              asJSON,
+		"JSON in UTF-16":    utf16(unicode.LittleEndian, asJSON),
+		"JSON with a mark":  "\ufeff" + asJSON,
+		"tracking labels": edit("  labels:\n", `  labels:
+    app.kubernetes.io/instance: agent
+    argocd.argoproj.io/instance: agent
+    kustomize.toolkit.fluxcd.io/name: agent
+    kustomize.toolkit.fluxcd.io/namespace: flux-system
+    helm.toolkit.fluxcd.io/name: agent
+    applyset.kubernetes.io/part-of: applyset-1
+`),
 		"List":               listOf("List", Clean),
 		"typed list":         listOf("WorkloadAllowlistList", Clean),
 		"YAML 1.1 scalars":   edit("readOnly: true", "readOnly: yes", "420", "0644"),
@@ -99,6 +108,18 @@ func Good() map[string]string {
     allowlistsync.io/digest: sha256:00
     kubectl.kubernetes.io/last-applied-configuration: "{}"
 `),
+	}
+}
+
+// Withdrawn maps a description to a valid file that defines nothing.
+func Withdrawn() map[string]string {
+	return map[string]string{
+		"commented out":      "# " + strings.ReplaceAll(Clean, "\n", "\n# "),
+		"comments in UTF-16": utf16(unicode.LittleEndian, "# Withdrawn.\r\n"),
+		"markers":            "---\n# Source: chart\n---\n...\n",
+		"empty List":         "apiVersion: v1\nkind: List\nitems: []\n",
+		"items commented":    "apiVersion: v1\nkind: List\nitems:\n# - kind: WorkloadAllowlist\n",
+		"empty List in JSON": `{"apiVersion": "v1", "kind": "List", "items": []}`,
 	}
 }
 
@@ -128,7 +149,11 @@ func Bad() map[string]Fault {
 		"number too large": {edit("420", "99999999999"), "defaultMode: must be a 32-bit"},
 		"bad pattern":      {edit(`"8080"`, `"^(80$"`), "containers[0].args[0]: the pattern does not compile"},
 		"empty":            {"", "the file is empty"},
-		"only comments":    {"# nothing\n---\n", "the file is empty"},
+		"only white space": {"\ufeff \r\n", "the file is empty"},
+		"null from jq":     {"null\n", "the file is empty"},
+		"List cut short":   {"apiVersion: v1\nkind: List\n", "items: required field is missing"},
+		"typo in JSON":     {strings.Replace(asJSON, "readOnly", "readonly", 1), "line 8: matchingCriteria.containers[0].volumeMounts[0].readonly: unknown field"},
+		"JSON cut short":   {strings.TrimSuffix(asJSON, "}"), "not valid YAML or JSON"},
 		"tab indentation":  {edit("  name: agent", "\tname: agent"), "line 4: not valid YAML"},
 		"Markdown fence":   {"```yaml\n" + Clean + "```\n", "at \"```yaml\""},
 		"plain text":       {"hello", "must be a mapping"},

@@ -1,32 +1,31 @@
-// Package controllers keeps the cluster's allowlists equal to the bucket's.
-// Package fetch reads the bucket and package plan decides; this one watches the
-// API server, schedules scans, and writes allowlists, statuses and Events.
+// Package controllers keeps the cluster's allowlists equal to the bucket's. It is
+// the only sync code that talks to the API server.
+//
+// One goroutine, Controller.Start, owns all state. Watches, scans, requests and
+// timers run elsewhere and post their results to it. After each batch of those it
+// settles the ledger, then attends to the names and synchronizers that changed:
+//
+//   - start.go loads the cluster, and specs.go follows the synchronizers.
+//   - schedule.go runs scans (package scan) and records them (package ledger).
+//   - write.go carries out the steps of package plan; observe.go confirms them.
+//   - report.go stores statuses (package status), and events.go tells of writes.
 package controllers
 
 import (
 	"context"
-	"math/bits"
 	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/events"
-	"k8s.io/client-go/util/workqueue"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
-	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	v1 "github.com/allowlistsync/allowlistsync/api/v1"
-	"github.com/allowlistsync/allowlistsync/controllers/fetch"
+	"github.com/allowlistsync/allowlistsync/controllers/ledger"
 	"github.com/allowlistsync/allowlistsync/controllers/plan"
-	"github.com/allowlistsync/allowlistsync/internal/allowlist"
+	"github.com/allowlistsync/allowlistsync/controllers/scan"
 )
 
 // +kubebuilder:rbac:groups=auto.gke.io,resources=allowlistsynchronizers,verbs=get;list;watch
@@ -34,143 +33,194 @@ import (
 // +kubebuilder:rbac:groups=auto.gke.io,resources=workloadallowlists,verbs=get;list;watch;create;update;delete
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
-const (
-	// workers is the number of API requests under way at once. More gains nothing against one API server.
-	workers = 32
-	// requestTimeout turns a request that the API server never answers into a reported failure.
-	requestTimeout = 15 * time.Second
-	// maxRetryDelay is the longest pause before a failed request is repeated.
-	maxRetryDelay = 10 * time.Second
-)
+// inboxSize is also the largest batch, so that a flood of events cannot put off settling.
+const inboxSize = 1024
 
 // Options configures the Controller. The manager's flags describe each field.
 type Options struct {
-	Bucket         string
-	AllowedSources allowlist.Sources
-	PollInterval   time.Duration
-	SyncTimeout    time.Duration
-	OrphanGrace    time.Duration
+	plan.Config
+	Bucket       string
+	PollInterval time.Duration
+	SyncTimeout  time.Duration
+	OrphanGrace  time.Duration
+	// Lease is nil without leader election.
+	Lease *Lease
 }
-
-// request names a synchronizer by its OwnerID, or else an allowlist.
-type request struct{ owner, allowlist string }
-
-type queue = workqueue.TypedRateLimitingInterface[request]
 
 // Controller syncs every AllowlistSynchronizer.
 type Controller struct {
 	options  Options
-	client   client.Client
-	uncached client.Reader
+	api      *api
+	cache    cache.Cache
+	scanner  *scan.Scanner
 	recorder events.EventRecorder
-	fetcher  *fetch.Fetcher
 	log      logr.Logger
 
-	// mu is never held during a request.
-	mu            sync.Mutex
-	state         *plan.State
+	inbox chan func()
+	// stopped is closed when nothing reads the inbox any more.
+	stopped chan struct{}
+	tasks   sync.WaitGroup
+
+	// Only the goroutine in Start uses the rest.
+	ctx    context.Context
+	loaded bool
+	ledger *ledger.Ledger
+	// synchronizers and orphans are by OwnerID, and allowlists by name.
 	synchronizers map[string]*synchronizer
-	queue         priorityqueue.PriorityQueue[request]
+	orphans       map[string]*orphan
+	allowlists    map[string]*allowlistState
+	// dueOwners and dueNames need attention for a reason that the ledger does not know.
+	dueOwners, dueNames sets.Set[string]
+	settleAlarm         alarm
+
+	queue   queue
+	writing int
+	// reporting counts the status writes under way; reportBacklog waits for a place among them.
+	reporting     int
+	reportBacklog sets.Set[string]
+	// looks has the time after which each bucket must be looked at again, and surveying the buckets being surveyed.
+	looks           map[string]time.Time
+	surveying       sets.Set[string]
+	checkingOrphans bool
 }
 
 // Setup adds a Controller to the manager. It runs only on the leader.
-func Setup(mgr manager.Manager, storage fetch.Storage, options Options) (*Controller, error) {
-	c := &Controller{
-		options: options,
-		// The plan checks what was stored, so the API server need not look for unknown fields.
-		client:        client.WithFieldValidation(mgr.GetClient(), metav1.FieldValidationIgnore),
-		uncached:      mgr.GetAPIReader(),
-		recorder:      mgr.GetEventRecorder("allowlistsync"),
-		fetcher:       fetch.New(storage, options.SyncTimeout),
-		log:           mgr.GetLogger().WithName("sync"),
-		state:         plan.New(options.AllowedSources, options.OrphanGrace, time.Now),
-		synchronizers: map[string]*synchronizer{},
-	}
-	if err := metrics.Registry.Register(statusCollector{c}); err != nil {
+func Setup(mgr manager.Manager, store scan.Store, options Options) (*Controller, error) {
+	api, err := newAPI(mgr)
+	if err != nil {
 		return nil, err
 	}
-	// One controller for both kinds: its workers start only once the plan has
-	// been told of every synchronizer and every allowlist.
-	return c, builder.TypedControllerManagedBy[request](mgr).
-		Named("allowlistsync").
-		Watches(&v1.AllowlistSynchronizer{}, watch(c.synchronizerChanged, c.synchronizerDeleted)).
-		Watches(&v1.WorkloadAllowlist{}, watch(c.allowlistChanged, c.allowlistDeleted)).
-		WithOptions(controller.TypedOptions[request]{
-			MaxConcurrentReconciles: workers,
-			NewQueue:                c.newQueue,
-			LogConstructor:          c.logFor,
-		}).
-		Complete(c)
-}
-
-func watch[T client.Object](changed, deleted func(T)) handler.TypedEventHandler[client.Object, request] {
-	return handler.TypedFuncs[client.Object, request]{
-		CreateFunc: func(_ context.Context, e event.CreateEvent, _ queue) { changed(e.Object.(T)) },
-		UpdateFunc: func(_ context.Context, e event.UpdateEvent, _ queue) { changed(e.ObjectNew.(T)) },
-		DeleteFunc: func(_ context.Context, e event.DeleteEvent, _ queue) { deleted(e.Object.(T)) },
+	scanner := scan.New(store, options.SyncTimeout)
+	c := &Controller{
+		options:       options,
+		api:           api,
+		cache:         mgr.GetCache(),
+		scanner:       scanner,
+		recorder:      mgr.GetEventRecorder("allowlistsync"),
+		log:           mgr.GetLogger().WithName("sync"),
+		inbox:         make(chan func(), inboxSize),
+		stopped:       make(chan struct{}),
+		ledger:        ledger.New(options.Config, scanner),
+		synchronizers: map[string]*synchronizer{},
+		orphans:       map[string]*orphan{},
+		allowlists:    map[string]*allowlistState{},
+		dueOwners:     sets.New[string](),
+		dueNames:      sets.New[string](),
+		reportBacklog: sets.New[string](),
+		looks:         map[string]time.Time{},
+		surveying:     sets.New[string](),
 	}
-}
-
-func (c *Controller) newQueue(name string, _ workqueue.TypedRateLimiter[request]) queue {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.queue = priorityqueue.New(name, func(o *priorityqueue.Opts[request]) {
-		o.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[request](20*time.Millisecond, min(maxRetryDelay, c.options.PollInterval))
-	})
-	return c.queue
-}
-
-func (c *Controller) logFor(r *request) logr.Logger {
-	switch {
-	case r == nil:
-		return c.log
-	case r.owner != "":
-		return c.log.WithValues("synchronizer", r.owner)
+	if err := metrics.Registry.Register(statusCollector{mgr.GetCache(), mgr.Elected()}); err != nil {
+		return nil, err
 	}
-	return c.log.WithValues("allowlist", r.allowlist)
+	return c, mgr.Add(c)
 }
 
-// Reconcile handles one synchronizer or one allowlist.
-func (c *Controller) Reconcile(ctx context.Context, r request) (reconcile.Result, error) {
-	bounded, cancel := context.WithTimeout(ctx, requestTimeout)
+// Start runs the Controller until ctx ends.
+func (c *Controller) Start(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	c.ctx = ctx
+	// No request may outlast the lease, which is given up when Start returns.
+	defer c.tasks.Wait()
+	defer close(c.stopped)
 	defer cancel()
-	var (
-		revisit time.Duration
-		err     error
-	)
-	if r.owner != "" {
-		revisit, err = c.reconcileSynchronizer(bounded, r.owner)
-	} else {
-		revisit, err = c.reconcileAllowlist(bounded, r.allowlist)
+
+	failed := make(chan error, 1)
+	c.tasks.Go(func() {
+		if err := c.load(ctx); err != nil && ctx.Err() == nil {
+			failed <- err
+		}
+	})
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case err := <-failed:
+			return err
+		case apply := <-c.inbox:
+			apply()
+		}
+		for range len(c.inbox) {
+			(<-c.inbox)()
+		}
+		if c.loaded && ctx.Err() == nil {
+			c.settle()
+		}
 	}
-	switch {
-	case ctx.Err() != nil:
-		// The manager is stopping, which is no failure.
-		return reconcile.Result{}, nil
-	case err != nil:
-		return reconcile.Result{}, err
-	}
-	return reconcile.Result{RequeueAfter: revisit}, nil
 }
 
-// change runs f on the shared state, then queues the work that follows from it.
-func (c *Controller) change(f func()) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	f()
-	owners, names := c.state.Work()
-	for _, owner := range owners {
-		c.enqueue(owner)
+// settle starts all the work that follows from the latest changes.
+func (c *Controller) settle() {
+	now := time.Now()
+	work := c.ledger.Settle(now)
+	c.wakeAt(&c.settleAlarm, work.SettleAt, func() {})
+
+	c.attendAllowlists(c.dueNames.Insert(work.Names...), now)
+	c.dueNames = sets.New[string]()
+
+	c.lookAgain(work.Buckets, now)
+	owners := c.dueOwners.Insert(work.Owners...)
+	c.dueOwners = sets.New[string]()
+	for owner := range owners {
+		if s := c.synchronizers[owner]; s != nil {
+			c.scanIfDue(s)
+			c.reportBacklog.Insert(owner)
+		} else {
+			c.attendOrphan(owner, now)
+		}
 	}
-	if len(names) == 0 {
-		return
-	}
-	requests := make([]request, len(names))
-	for i, name := range names {
-		requests[i] = request{allowlist: name}
-	}
-	// Smaller batches go first, so a repair or a small sync never waits behind a large one.
-	c.queue.AddWithOpts(priorityqueue.AddOpts{Priority: new(-bits.Len(uint(len(names))))}, requests...)
+	c.startReports(now)
 }
 
-func (c *Controller) enqueue(owner string) { c.queue.Add(request{owner: owner}) }
+// post has the Controller's goroutine run f.
+func (c *Controller) post(f func()) {
+	select {
+	case c.inbox <- f:
+	case <-c.stopped:
+	}
+}
+
+// call is post that waits until f has run.
+func (c *Controller) call(f func()) {
+	done := make(chan struct{})
+	c.post(func() {
+		defer close(done)
+		f()
+	})
+	select {
+	case <-done:
+	case <-c.stopped:
+	}
+}
+
+// alarm is a timer that is set for one time at most.
+type alarm struct{ timer *time.Timer }
+
+func (a *alarm) stop() {
+	if a.timer != nil {
+		a.timer.Stop()
+		a.timer = nil
+	}
+}
+
+// wakeAt has f posted at some time, or never if that is zero. An alarm that was
+// replaced may still go off, so f must do no more than ask for attention.
+func (c *Controller) wakeAt(a *alarm, at time.Time, f func()) {
+	a.stop()
+	if !at.IsZero() {
+		a.timer = time.AfterFunc(time.Until(at), func() { c.post(f) })
+	}
+}
+
+// backoff spaces out the retries of a request to the API server.
+type backoff struct {
+	delay time.Duration
+	until time.Time
+}
+
+const firstRetryDelay, maxRetryDelay = 20 * time.Millisecond, 10 * time.Second
+
+func (c *Controller) backOff(b *backoff) {
+	b.delay = min(max(2*b.delay, firstRetryDelay), maxRetryDelay, c.options.PollInterval)
+	b.until = time.Now().Add(b.delay)
+}

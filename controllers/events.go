@@ -1,15 +1,16 @@
 package controllers
 
 import (
-	"context"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 	"github.com/allowlistsync/allowlistsync/controllers/plan"
+	"github.com/allowlistsync/allowlistsync/controllers/status"
 	"github.com/allowlistsync/allowlistsync/internal/text"
 )
 
@@ -20,62 +21,103 @@ const (
 	maxNote = 1024
 )
 
-// announce records at most one Event for each kind of change between two statuses.
-func (c *Controller) announce(ctx context.Context, object *v1.AllowlistSynchronizer, before v1.AllowlistSynchronizerStatus) {
-	emit := func(kind, reason, noun string, items []string) {
-		if len(items) == 0 {
-			return
-		}
-		note := text.Clip(reason+" "+text.Count(len(items), noun)+": "+text.First(items, namedInEvent, ", "), maxNote)
-		c.recorder.Eventf(object, nil, kind, reason, "Sync", "%s", note)
-		if kind == corev1.EventTypeWarning {
-			log.FromContext(ctx).Info("Sync failed", "detail", note)
+// The reasons of the Events that tell of writes.
+const (
+	reasonInstalled = "Installed"
+	reasonUpdated   = "Updated"
+	reasonRestored  = "Restored"
+	reasonRemoved   = "Removed"
+)
+
+// news is the names written for a synchronizer since its last Events, by reason.
+type news map[string]sets.Set[string]
+
+// tellOfWrite logs a write that the API server has accepted, and keeps it for its synchronizers' next Events.
+func (c *Controller) tellOfWrite(name string, r request, stored metav1.ObjectMeta) {
+	var reason string
+	switch {
+	case r.Verb == plan.Delete && len(r.Installed.Finalizers) > 0:
+		// It is still there.
+		return
+	case r.Verb == plan.Delete || r.Verb == plan.Unblock:
+		reason = reasonRemoved
+	case r.Verb == plan.Update && stored.ResourceVersion == r.Installed.ResourceVersion:
+		// The API server found nothing to change.
+		return
+	case r.repair:
+		reason = reasonRestored
+		driftRepairs.Inc()
+	case r.Verb == plan.Create:
+		reason = reasonInstalled
+	default:
+		reason = reasonUpdated
+	}
+	c.log.Info(reason+" allowlist", "allowlist", name, "source", text.Printable(r.Claim.File.String()), "generation", text.Printable(r.Claim.Revision))
+
+	for _, owner := range r.Claim.Owners {
+		s := c.synchronizers[owner]
+		switch {
+		case s == nil:
+		case reason != reasonUpdated:
+			s.note(reason, name)
+		case !slices.Contains(r.Installed.Owners, owner):
+			s.note(reasonInstalled, name)
+		case !slices.Equal(r.Installed.Owners, r.Claim.Owners) && r.Installed.Revision == r.Claim.Revision:
+			// Only another synchronizer's label has changed.
+		default:
+			s.note(reasonUpdated, name)
 		}
 	}
-	d := diff(before.ManagedAllowlistStatus, object.Status.ManagedAllowlistStatus)
-	emit(corev1.EventTypeNormal, "Installed", "allowlist", d.installed)
-	emit(corev1.EventTypeNormal, "Updated", "allowlist", d.updated)
-	emit(corev1.EventTypeNormal, "Removed", "allowlist", d.removed)
-	emit(corev1.EventTypeWarning, "Failed", "file", d.failed)
-	if meta.IsStatusConditionFalse(before.Conditions, v1.ConditionReady) && meta.IsStatusConditionTrue(object.Status.Conditions, v1.ConditionReady) {
+}
+
+func (r *reporter) note(reason, name string) {
+	if r.news == nil {
+		r.news = news{}
+	}
+	if r.news[reason] == nil {
+		r.news[reason] = sets.New[string]()
+	}
+	r.news[reason].Insert(name)
+}
+
+// tellNews records one Event for each kind of write.
+func (c *Controller) tellNews(s *synchronizer) {
+	for _, reason := range []string{reasonInstalled, reasonUpdated, reasonRemoved} {
+		c.event(s.object(), corev1.EventTypeNormal, reason, "allowlist", sets.List(s.news[reason]))
+	}
+	c.event(s.object(), corev1.EventTypeWarning, reasonRestored, "allowlist", sets.List(s.news[reasonRestored]))
+	s.news = nil
+}
+
+// tellOfStatus records the files that have begun to fail, and a recovery.
+func (c *Controller) tellOfStatus(object *v1.AllowlistSynchronizer, before v1.AllowlistSynchronizerStatus) {
+	phases := make(map[string]v1.Phase)
+	for _, entry := range before.ManagedAllowlistStatus {
+		if entry.Phase != v1.PhaseInstalled {
+			phases[entry.FilePath] = entry.Phase
+		}
+	}
+	var failed []string
+	for _, entry := range object.Status.ManagedAllowlistStatus {
+		// By phase, not by text: some errors differ on every attempt, if only in a port number.
+		if entry.Phase != v1.PhaseInstalled && phases[entry.FilePath] != entry.Phase {
+			failed = append(failed, status.Problem(entry))
+		}
+	}
+	if note := c.event(object, corev1.EventTypeWarning, "Failed", "file", failed); note != "" {
+		c.log.Info("Sync failed", "synchronizer", object.Name, "detail", note)
+	}
+	if meta.IsStatusConditionFalse(before.Conditions, v1.ConditionReady) && object.Ready() {
 		c.recorder.Eventf(object, nil, corev1.EventTypeNormal, "Recovered", "Sync", "Ready again with %s files installed", object.Status.Installed)
 	}
 }
 
-type changes struct{ installed, updated, removed, failed []string }
-
-func diff(before, after []v1.ManagedAllowlistStatus) changes {
-	files := make(map[string]v1.ManagedAllowlistStatus, len(before))
-	generations := make(map[string]int64, len(before))
-	for _, entry := range before {
-		files[entry.FilePath] = entry
-		for _, name := range entry.Allowlists {
-			generations[name] = entry.Generation
-		}
+// event records some items, if there are any, and returns what it said.
+func (c *Controller) event(object *v1.AllowlistSynchronizer, kind, reason, noun string, items []string) (note string) {
+	if len(items) == 0 {
+		return ""
 	}
-	var d changes
-	for _, entry := range after {
-		// By phase, not by text: some errors differ on every attempt, if only in a port number.
-		if entry.Phase != v1.PhaseInstalled && files[entry.FilePath].Phase != entry.Phase {
-			d.failed = append(d.failed, plan.Problem(entry))
-		}
-		for _, name := range entry.Allowlists {
-			if generation, was := generations[name]; !was {
-				d.installed = append(d.installed, name)
-			} else if generation != entry.Generation {
-				d.updated = append(d.updated, name)
-			}
-			delete(generations, name)
-		}
-	}
-	d.removed = sets.List(sets.KeySet(generations))
-	return d
-}
-
-func installedNames(entries []v1.ManagedAllowlistStatus) sets.Set[string] {
-	names := sets.New[string]()
-	for _, entry := range entries {
-		names.Insert(entry.Allowlists...)
-	}
-	return names
+	note = text.Clip(reason+" "+text.Count(len(items), noun)+": "+text.First(items, namedInEvent, ", "), maxNote)
+	c.recorder.Eventf(object, nil, kind, reason, "Sync", "%s", note)
+	return note
 }

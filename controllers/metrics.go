@@ -1,9 +1,12 @@
 package controllers
 
 import (
+	"context"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
@@ -29,7 +32,10 @@ var (
 )
 
 // statusCollector reads the statuses at each scrape, so a deleted synchronizer leaves no series behind.
-type statusCollector struct{ *Controller }
+type statusCollector struct {
+	cache   client.Reader
+	elected <-chan struct{}
+}
 
 func (statusCollector) Describe(descs chan<- *prometheus.Desc) {
 	descs <- readyDesc
@@ -38,14 +44,17 @@ func (statusCollector) Describe(descs chan<- *prometheus.Desc) {
 }
 
 func (c statusCollector) Collect(samples chan<- prometheus.Metric) {
-	var objects []*v1.AllowlistSynchronizer
-	c.mu.Lock()
-	for _, s := range c.synchronizers {
-		objects = append(objects, s.object())
+	select {
+	case <-c.elected:
+	default:
+		return
 	}
-	c.mu.Unlock()
-
-	for _, object := range objects {
+	var list v1.AllowlistSynchronizerList
+	if err := c.cache.List(context.Background(), &list, client.UnsafeDisableDeepCopy); err != nil {
+		return
+	}
+	for i := range list.Items {
+		object := &list.Items[i]
 		gauge := func(desc *prometheus.Desc, value int64, labels ...string) {
 			samples <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), append([]string{object.Name}, labels...)...)
 		}

@@ -5,10 +5,9 @@ import (
 	"math/rand/v2"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
-	"github.com/allowlistsync/allowlistsync/controllers/plan"
+	"github.com/allowlistsync/allowlistsync/controllers/scan"
+	"github.com/allowlistsync/allowlistsync/controllers/status"
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
 )
 
@@ -20,113 +19,132 @@ const (
 	notifiedSpacing = 250 * time.Millisecond
 )
 
-// schedule says when a synchronizer next reads its bucket.
+// schedule says when a synchronizer next reads its bucket, for one spec.
 type schedule struct {
 	// running is the scan under way, if any.
-	running *scan
+	running *runningScan
 	began   time.Time
-	due     time.Time
-	retry   time.Duration
-	// unreported is when the latest finished scan began, until its result is stored.
+	// due is zero if a scan is due at once, or if the one under way is to set it.
+	due       time.Time
+	retry     time.Duration
+	scanAlarm alarm
+	attempt   status.Attempt
+	// unreported is when the scan of attempt began, until its result is stored.
 	unreported time.Time
 }
 
-type scan struct {
+type runningScan struct {
 	cancel  context.CancelFunc
 	request string
+	// extra is set if only the ledger asked for it. Unless that finds something, it costs no status write.
+	extra   bool
 	stalled bool
 }
 
 func (s *schedule) abandonScan() {
+	s.scanAlarm.stop()
 	if s.running != nil {
 		s.running.cancel()
 		s.running = nil
 	}
 }
 
+// bringForward has the next scan begin no later than at.
+func (s *schedule) bringForward(at time.Time) {
+	if s.due.IsZero() || at.Before(s.due) {
+		s.due = at
+	}
+}
+
 // Notify brings forward the next scan of each synchronizer that selects an object.
 // The bucket, not the notification, says what changed, so a wrong one is harmless.
 func (c *Controller) Notify(bucket, name string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, owner := range c.state.Selecting(bucket, name) {
-		s := c.synchronizers[owner]
-		if due := s.began.Add(notifiedSpacing); s.due.IsZero() || due.Before(s.due) {
-			s.due = due
-			c.enqueue(owner)
+	c.post(func() {
+		for _, owner := range c.ledger.Selecting(bucket, name) {
+			s := c.synchronizers[owner]
+			s.bringForward(s.began.Add(notifiedSpacing))
+			c.dueOwners.Insert(owner)
 		}
-	}
+	})
 }
 
-// scanIfDue returns how long it is until a scan is due, or 0 if one is under way.
-func (c *Controller) scanIfDue(owner string, s *synchronizer) time.Duration {
-	request := s.object().Annotations[v1.SyncRequestAnnotation]
-	if s.running != nil {
-		// Somebody who asks for a sync should not have to wait out a hanging one.
-		if !s.running.stalled || s.running.request == request {
-			return 0
-		}
-		s.abandonScan()
-	} else if wait := time.Until(s.due); wait > 0 && request == s.attempt.Request && !c.state.WantsScan(owner) {
-		return wait
-	}
-
-	ctx, cancel := context.WithCancel(context.Background())
-	running := &scan{cancel: cancel, request: request}
-	s.running, s.began, s.due = running, time.Now(), time.Time{}
-	paths := c.state.Begin(owner)
-	commit := func(result plan.Scan) {
-		c.change(func() {
-			if s.running == running {
-				c.commit(owner, s, result)
-			}
-		})
-	}
-	go func() {
-		defer cancel()
-		commit(c.fetcher.Scan(ctx, paths, commit))
-	}()
-	return 0
-}
-
-func (c *Controller) commit(owner string, s *synchronizer, result plan.Scan) {
-	whole := c.state.Commit(owner, result)
-	if result.Interim {
-		s.running.stalled = true
+func (c *Controller) scanIfDue(s *synchronizer) {
+	if s.watched.Suspended() {
 		return
 	}
-	if whole {
-		s.attempt = plan.Attempt{At: metav1.Now(), Request: s.running.request}
-		s.unreported = s.began
+	request := s.watched.Annotations[v1.SyncRequestAnnotation]
+	scheduled := !time.Now().Before(s.due) || request != s.attempt.Request
+	switch {
+	case s.running != nil && s.running.stalled && s.running.request != request:
+		// Somebody who asks for a sync should not have to wait out a hanging one.
+		s.abandonScan()
+		c.startScan(s, &runningScan{request: request})
+	case s.running != nil:
+	case scheduled || c.ledger.WantsScan(s.owner):
+		c.startScan(s, &runningScan{request: request, extra: !scheduled})
+	default:
+		c.wakeAt(&s.scanAlarm, s.due, func() { c.dueOwners.Insert(s.owner) })
+	}
+}
+
+func (c *Controller) startScan(s *synchronizer, running *runningScan) {
+	ctx, cancel := context.WithCancel(c.ctx)
+	running.cancel, s.running, s.began = cancel, running, time.Now()
+	if !running.extra {
+		s.due = time.Time{}
+	}
+	request := c.ledger.Begin(s.owner, s.began)
+	c.tasks.Go(func() {
+		defer cancel()
+		c.scanner.Scan(ctx, request, func(listing scan.Listing) {
+			c.call(func() {
+				if s.running == running {
+					c.scanned(s, listing)
+				}
+			})
+		})
+	})
+}
+
+func (c *Controller) scanned(s *synchronizer, listing scan.Listing) {
+	now, running := time.Now(), s.running
+	receipt := c.ledger.Commit(s.owner, listing, now)
+	running.extra = running.extra && !receipt.Changed
+	if listing.Interim {
+		running.stalled = true
+		return
 	}
 	s.running = nil
+	if !receipt.Overtaken && !running.extra {
+		s.attempt, s.unreported = status.Attempt{At: now, Request: running.request}, s.began
+	}
 
 	wait := c.options.PollInterval
-	if succeeded(result) {
+	switch {
+	case receipt.Overtaken:
+		wait = 0
+	case succeeded(listing):
 		s.retry = 0
-	} else {
+	default:
 		s.retry = min(max(2*s.retry, firstRetry), wait)
 		wait = s.retry
 	}
-	// A notification during the scan has already set an earlier time. Jitter only
-	// shortens the wait, so the interval is an upper bound.
-	if s.due.IsZero() {
-		s.due = time.Now().Add(wait - rand.N(wait/10+1)) //nolint:gosec // Jitter.
-	}
+	// Jitter only shortens the wait, so the interval is an upper bound.
+	s.bringForward(now.Add(wait - rand.N(wait/10+1))) //nolint:gosec // Jitter.
 }
 
 // succeeded reports whether every path gave files and every file was good.
-func succeeded(result plan.Scan) bool {
+func succeeded(listing scan.Listing) bool {
 	matched := map[allowlist.Path]bool{}
-	for name, read := range result.Files {
-		if !read.Content.Valid() {
+	for name, file := range listing.Files {
+		if !file.Valid() {
 			return false
 		}
 		for path := range allowlist.Selecting(name) {
 			matched[path] = true
 		}
 	}
-	for path, err := range result.Paths {
+	for path, err := range listing.Paths {
 		if err != nil || !matched[path] {
 			return false
 		}

@@ -1,39 +1,32 @@
 // Package gcs lists and reads Cloud Storage objects, and receives their change
 // notifications. It knows nothing of Kubernetes.
+//
+// It uses the generated JSON API client. Through the higher-level one, any 2xx
+// answer passes for an empty listing, and a download cannot be held to its listing.
 package gcs
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"net/http"
 	"os"
+	"strconv"
 	"strings"
-	"time"
 
-	"cloud.google.com/go/storage"
-	"github.com/googleapis/gax-go/v2"
-	"google.golang.org/api/iterator"
 	"google.golang.org/api/option"
+	api "google.golang.org/api/storage/v1"
+
+	"github.com/allowlistsync/allowlistsync/internal/store"
 )
 
 const (
 	// pageSize is the most that Cloud Storage returns at once.
 	pageSize = 1000
-	// maxAttempts bounds retries, of which the library would make any number.
-	maxAttempts = 3
+	// listingKind tells an empty listing from any other JSON object.
+	listingKind  = "storage#objects"
+	objectFields = "name,generation,size,crc32c"
 )
-
-// Object is one generation of an object.
-type Object struct {
-	Name       string
-	Generation int64
-	// Size is the stored size. A gzip-encoded object is larger when read.
-	Size int64
-}
 
 // Options configures a Client.
 type Options struct {
@@ -41,130 +34,145 @@ type Options struct {
 	Anonymous bool
 	// Endpoint replaces https://storage.googleapis.com.
 	Endpoint string
-	// Observe, if set, is told of each HTTP request. kind is list, stat, read or
+	// Observe, if set, is told of each request. kind is list, stat, read or
 	// bucket; result is ok, not_found, denied, throttled or error.
 	Observe func(kind, result string)
 }
 
-// Client reads from Cloud Storage. It is safe for concurrent use. Every call
-// ends at its context's deadline.
+// Client reads from Cloud Storage. An object's revision is its generation.
+// A Client is safe for concurrent use, and every call ends with its context.
 type Client struct {
-	storage *storage.Client
+	api     *api.Service
+	observe func(kind, result string)
 }
 
 // NewClient returns a client with read-only scope. It makes no request, and
-// succeeds without credentials: calls then fail with ErrCredentials.
+// succeeds without credentials: calls then fail with store.ErrCredentials.
 func NewClient(ctx context.Context, options Options) (*Client, error) {
+	emulator := os.Getenv("STORAGE_EMULATOR_HOST")
 	transport := newTransport()
-	if !options.Anonymous && os.Getenv("STORAGE_EMULATOR_HOST") == "" {
-		transport = authorized{&defaultCredentials{scope: storage.ScopeReadOnly}, transport}
+	if !options.Anonymous && emulator == "" {
+		transport = authorized{&defaultCredentials{scope: api.DevstorageReadOnlyScope}, transport}
 	}
-	if options.Observe != nil {
-		transport = observed{options.Observe, transport}
-	}
-	settings := []option.ClientOption{
-		option.WithHTTPClient(&http.Client{Transport: wholeReads{transport}}),
-		// The transport signs requests; this only keeps the library from looking for credentials too.
-		option.WithoutAuthentication(),
-		storage.WithJSONReads(),
-	}
-	if options.Endpoint != "" {
-		settings = append(settings, option.WithEndpoint(strings.TrimSuffix(options.Endpoint, "/")+"/storage/v1/"))
-	}
-	client, err := storage.NewClient(ctx, settings...)
+	service, err := api.NewService(ctx,
+		option.WithHTTPClient(&http.Client{Transport: transport}),
+		option.WithEndpoint(strings.TrimSuffix(endpoint(options.Endpoint, emulator), "/")+"/storage/v1/"))
 	if err != nil {
 		return nil, fmt.Errorf("creating the Cloud Storage client: %w", err)
 	}
-	client.SetRetry(
-		storage.WithMaxAttempts(maxAttempts),
-		storage.WithBackoff(gax.Backoff{Initial: 50 * time.Millisecond, Max: time.Second}),
-	)
-	return &Client{storage: client}, nil
+	return &Client{api: service, observe: options.Observe}, nil
+}
+
+func endpoint(configured, emulator string) string {
+	switch {
+	case configured != "":
+		return configured
+	case strings.Contains(emulator, "://"):
+		return emulator
+	case emulator != "":
+		return "http://" + emulator
+	}
+	return "https://storage.googleapis.com"
 }
 
 // List yields the objects whose names start with prefix, in name order, fetching
 // pages as they are needed. After an error, what was yielded is not the whole.
-func (c *Client) List(ctx context.Context, bucket, prefix string) iter.Seq2[Object, error] {
+func (c *Client) List(ctx context.Context, bucket, prefix string) iter.Seq2[store.Object, error] {
 	return c.list(ctx, bucket, prefix, pageSize)
 }
 
-// Find looks for one object with a listing. Unlike ErrNotFound from Stat, an
-// answer of false proves that the bucket exists and the object does not.
-func (c *Client) Find(ctx context.Context, bucket, name string) (Object, bool, error) {
+// Find looks for one object with a listing. Unlike store.ErrNotFound from Stat,
+// an answer of false proves that the bucket exists and the object does not.
+func (c *Client) Find(ctx context.Context, bucket, name string) (store.Object, bool, error) {
 	// A name sorts before every longer name that starts with it.
 	for first, err := range c.list(ctx, bucket, name, 1) {
 		return first, first.Name == name, err
 	}
-	return Object{}, false, nil
+	return store.Object{}, false, nil
 }
 
-func (c *Client) list(ctx context.Context, bucket, prefix string, pageSize int) iter.Seq2[Object, error] {
-	return func(yield func(Object, error) bool) {
-		query := &storage.Query{Prefix: prefix, Projection: storage.ProjectionNoACL}
-		if err := query.SetAttrSelection([]string{"Name", "Generation", "Size"}); err != nil {
-			yield(Object{}, err)
-			return
-		}
-		objects := c.storage.Bucket(bucket).Objects(ctx, query)
-		objects.PageInfo().MaxSize = pageSize
+func (c *Client) list(ctx context.Context, bucket, prefix string, pageSize int64) iter.Seq2[store.Object, error] {
+	return func(yield func(store.Object, error) bool) {
+		call := c.api.Objects.List(bucket).Context(ctx).Prefix(prefix).MaxResults(pageSize).
+			Fields("kind,nextPageToken,items(" + objectFields + ")")
 		for {
-			attrs, err := objects.Next()
-			switch {
-			case errors.Is(err, iterator.Done):
-				return
-			case err != nil:
-				yield(Object{}, classify(err, ErrNoBucket))
-				return
-			case !yield(Object{attrs.Name, attrs.Generation, attrs.Size}, nil):
+			var page *api.Objects
+			err := c.do(ctx, request{list, bucket, prefix}, func() (err error) {
+				if page, err = call.Do(); err != nil {
+					return err
+				}
+				return checkPage(page, prefix)
+			})
+			if err != nil {
+				yield(store.Object{}, err)
 				return
 			}
+			for _, item := range page.Items {
+				if !yield(objectOf(item), nil) {
+					return
+				}
+			}
+			if page.NextPageToken == "" {
+				return
+			}
+			call.PageToken(page.NextPageToken)
 		}
 	}
 }
 
-// Stat returns an object's current generation.
-func (c *Client) Stat(ctx context.Context, bucket, name string) (Object, error) {
-	attrs, err := c.storage.Bucket(bucket).Object(name).Attrs(ctx)
-	if err != nil {
-		return Object{}, classify(err, ErrNotFound)
+// checkPage guards against a proxy's or a portal's answer, which would pass for the deletion of every file.
+func checkPage(page *api.Objects, prefix string) error {
+	if page == nil || page.Kind != listingKind {
+		return badAnswer("it is not a listing")
 	}
-	return Object{name, attrs.Generation, attrs.Size}, nil
+	for _, item := range page.Items {
+		if !isObject(item) || !strings.HasPrefix(item.Name, prefix) {
+			return badAnswer("it lists something other than what was asked for")
+		}
+	}
+	return nil
 }
 
-// Read returns exactly that generation of the object, decompressed. It gives up
-// with ErrTooLarge as soon as there is more than limit.
-func (c *Client) Read(ctx context.Context, bucket string, object Object, limit int64) ([]byte, error) {
-	if object.Size > limit {
-		return nil, ErrTooLarge
+func isObject(item *api.Object) bool { return item != nil && item.Name != "" && item.Generation != 0 }
+
+func objectOf(item *api.Object) store.Object {
+	return store.Object{
+		Name:     item.Name,
+		Revision: strconv.FormatInt(item.Generation, 10),
+		Size:     int64(item.Size), //nolint:gosec // An object has at most 5 TiB.
+		Checksum: item.Crc32c,
 	}
-	handle := c.storage.Bucket(bucket).Object(object.Name).Generation(object.Generation)
-	for attempt := 1; ; attempt++ {
-		opened := false
-		reader, err := handle.NewReader(context.WithValue(ctx, openedKey{}, &opened))
+}
+
+// Stat returns an object's current revision.
+func (c *Client) Stat(ctx context.Context, bucket, name string) (object store.Object, err error) {
+	err = c.do(ctx, request{stat, bucket, name}, func() error {
+		item, err := c.api.Objects.Get(bucket, name).Context(ctx).Fields(objectFields).Do()
 		if err != nil {
-			return nil, classify(err, ErrNotFound)
+			return err
 		}
-		opened = true
-		body := bytes.NewBuffer(make([]byte, 0, object.Size+bytes.MinRead))
-		n, err := body.ReadFrom(io.LimitReader(reader, limit+1))
-		_ = reader.Close()
-		switch {
-		case n > limit:
-			return nil, ErrTooLarge
-		case err == nil:
-			return body.Bytes(), nil
-		case attempt == maxAttempts || ctx.Err() != nil:
-			return nil, classify(err, ErrNotFound)
+		if !isObject(item) || item.Name != name {
+			return badAnswer("it does not describe the object")
 		}
-	}
+		object = objectOf(item)
+		return nil
+	})
+	return object, err
 }
 
 // ProjectNumber returns the number of the project that owns the bucket. It is
 // the only call that needs the permission storage.buckets.get.
-func (c *Client) ProjectNumber(ctx context.Context, bucket string) (int64, error) {
-	attrs, err := c.storage.Bucket(bucket).Attrs(ctx)
-	if err != nil {
-		return 0, classify(err, ErrNoBucket)
-	}
-	return int64(attrs.ProjectNumber), nil //nolint:gosec // Project numbers are int64 in Google's API.
+func (c *Client) ProjectNumber(ctx context.Context, bucket string) (number int64, err error) {
+	err = c.do(ctx, request{describe, bucket, ""}, func() error {
+		attrs, err := c.api.Buckets.Get(bucket).Context(ctx).Fields("name,projectNumber").Do()
+		if err != nil {
+			return err
+		}
+		if attrs == nil || attrs.Name != bucket {
+			return badAnswer("it does not describe the bucket")
+		}
+		number = int64(attrs.ProjectNumber) //nolint:gosec // Project numbers are int64 in Google's other APIs.
+		return nil
+	})
+	return number, err
 }

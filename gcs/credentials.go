@@ -10,6 +10,9 @@ import (
 	"golang.org/x/oauth2/google"
 )
 
+// minCredentialsAge is the least time between two searches for credentials.
+const minCredentialsAge = 500 * time.Millisecond
+
 type credentialsError struct{ cause error }
 
 func (e *credentialsError) Error() string { return e.cause.Error() }
@@ -21,6 +24,7 @@ type defaultCredentials struct {
 
 	mu       sync.Mutex
 	source   oauth2.TokenSource
+	loadedAt time.Time
 	failure  error
 	failedAt time.Time
 }
@@ -29,7 +33,7 @@ func (c *defaultCredentials) Token() (*oauth2.Token, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// Parallel requests share one failure; they do not queue up to repeat it.
-	if time.Since(c.failedAt) < 500*time.Millisecond {
+	if time.Since(c.failedAt) < minCredentialsAge {
 		return nil, c.failure
 	}
 	token, err := c.token()
@@ -47,16 +51,19 @@ func (c *defaultCredentials) token() (*oauth2.Token, error) {
 		if err != nil {
 			return nil, err
 		}
-		c.source = found.TokenSource
+		c.source, c.loadedAt = found.TokenSource, time.Now()
 	}
 	return c.source.Token()
 }
 
-// forget drops a token that the server refused before it was due to expire.
+// forget drops a token that the server refused before it was due to expire. One
+// that was just loaded stays, or each of many refused requests would fetch another.
 func (c *defaultCredentials) forget() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.source = nil
+	if time.Since(c.loadedAt) >= minCredentialsAge {
+		c.source = nil
+	}
 }
 
 type authorized struct {
@@ -66,8 +73,12 @@ type authorized struct {
 
 func (a authorized) RoundTrip(r *http.Request) (*http.Response, error) {
 	response, err := (&oauth2.Transport{Source: a.credentials, Base: a.next}).RoundTrip(r)
-	if err == nil && response.StatusCode == http.StatusUnauthorized {
+	if err != nil {
+		return nil, err
+	}
+	// A key that was swapped for one of another account shows as 403.
+	if response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden {
 		a.credentials.forget()
 	}
-	return response, err
+	return response, nil
 }

@@ -2,65 +2,68 @@ package gcs
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 
-	"cloud.google.com/go/storage"
 	"google.golang.org/api/googleapi"
+
+	"github.com/allowlistsync/allowlistsync/internal/store"
 )
 
-// The kinds of failure. Every error from a Client wraps one of them and keeps the provider's text.
-var (
-	// ErrNotFound is a 404 for an object. Cloud Storage also answers so when
-	// the bucket is missing or the generation has just been replaced.
-	ErrNotFound    = errors.New("object not found")
-	ErrNoBucket    = errors.New("bucket not found")
-	ErrDenied      = errors.New("access denied")
-	ErrCredentials = errors.New("no usable Google credentials")
-	ErrUnreachable = errors.New("bucket unreachable")
-	ErrTooLarge    = errors.New("object too large")
-)
+const credentialsAdvice = "give the manager Workload Identity or a valid key, or run it with --anonymous for a public bucket"
 
-// classify wraps err in its kind. notFound is what a 404 means for the call.
-func classify(err, notFound error) error {
-	var (
-		api         *googleapi.Error
-		credentials *credentialsError
-		request     *url.Error
-	)
-	switch {
-	case err == nil:
-		return nil
-	case errors.As(err, &credentials):
-		return fmt.Errorf("%w: %w", ErrCredentials, credentials.cause)
-	case errors.As(err, &api):
-		return classifyAnswer(api, notFound)
-	case errors.Is(err, storage.ErrObjectNotExist), errors.Is(err, storage.ErrBucketNotExist):
-		return fmt.Errorf("%w: %w", notFound, err)
-	case errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("%w: no answer in time: %w", ErrUnreachable, context.DeadlineExceeded)
-	case errors.As(err, &request):
-		// The URL is long and tells the reader nothing new.
-		return fmt.Errorf("%w: %w", ErrUnreachable, request.Err)
-	}
-	return fmt.Errorf("%w: %w", ErrUnreachable, err)
+func badAnswer(why string) error { return fmt.Errorf("%w: %s", store.ErrBadAnswer, why) }
+
+// explain returns an error that says what failed, why, and what to do about it.
+func (r request) explain(ctx context.Context, err error) error {
+	return fmt.Errorf("cannot %s gs://%s/%.200s: %w", r.verb, r.bucket, r.name, r.cause(ctx, err))
 }
 
-func classifyAnswer(api *googleapi.Error, notFound error) error {
-	kind := ErrUnreachable
-	switch api.Code {
-	case http.StatusNotFound:
-		kind = notFound
-	case http.StatusUnauthorized:
-		kind = ErrCredentials
-	case http.StatusForbidden:
-		kind = ErrDenied
+func (r request) cause(ctx context.Context, err error) error {
+	if credentials, ok := errors.AsType[*credentialsError](err); ok {
+		return fmt.Errorf("%w: %w (%s)", store.ErrCredentials, credentials, credentialsAdvice)
 	}
-	message := api.Message
+	if answer, ok := errors.AsType[*googleapi.Error](err); ok {
+		return r.refusal(answer)
+	}
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		// The URL is long and tells the reader nothing new.
+		err = failed.Err
+	}
+	switch {
+	case errors.Is(err, store.ErrBadAnswer):
+		return err
+	case ctx.Err() != nil:
+		return fmt.Errorf("%w: %w", store.ErrUnreachable, context.Cause(ctx))
+	case errors.As(err, new(*json.SyntaxError)), errors.As(err, new(*json.UnmarshalTypeError)):
+		return badAnswer("it is not Cloud Storage's JSON")
+	}
+	return fmt.Errorf("%w: %w", store.ErrUnreachable, err)
+}
+
+func (r request) refusal(answer *googleapi.Error) error {
+	kind, advice := store.ErrRefused, ""
+	switch code := answer.Code; {
+	case code == http.StatusUnauthorized:
+		kind, advice = store.ErrCredentials, credentialsAdvice
+	case code == http.StatusForbidden:
+		kind, advice = store.ErrDenied, "the manager needs "+r.role+" on the bucket"
+	case code == http.StatusNotFound:
+		kind = r.notFound
+	case code == http.StatusPreconditionFailed:
+		advice = "a federated identity can only read a bucket with uniform bucket-level access"
+	case code == http.StatusRequestTimeout, code == http.StatusTooManyRequests, code >= http.StatusInternalServerError:
+		kind = store.ErrUnreachable
+	}
+	message := answer.Message
 	if message == "" {
-		message = api.Body
+		message = answer.Body
 	}
-	return fmt.Errorf("%w: HTTP %d: %.400s", kind, api.Code, message)
+	if advice != "" {
+		advice = " (" + advice + ")"
+	}
+	return fmt.Errorf("%w: HTTP %d: %.400s%s", kind, answer.Code, message, advice)
 }

@@ -1,10 +1,7 @@
 package gcs
 
 import (
-	"context"
-	"errors"
 	"net/http"
-	"strings"
 	"time"
 )
 
@@ -22,67 +19,17 @@ func newTransport() http.RoundTripper {
 	transport.IdleConnTimeout = 30 * time.Second
 	transport.ResponseHeaderTimeout = answerTimeout
 	transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: answerTimeout}
-	return transport
+	return asStored{transport}
 }
 
-var errBodyBroken = errors.New("the download was cut short, or its gzip encoding is corrupt")
+// asStored asks for downloads as they are stored. Otherwise a gzip-encoded object
+// is unpacked on its way, and its size and checksum no longer apply.
+type asStored struct{ next http.RoundTripper }
 
-// wholeReads stops the storage library from resuming a broken download, which
-// it would do in a tight loop until the deadline. Read starts over instead.
-type wholeReads struct{ next http.RoundTripper }
-
-func (w wholeReads) RoundTrip(r *http.Request) (*http.Response, error) {
-	if opened, ok := r.Context().Value(openedKey{}).(*bool); ok && *opened {
-		return nil, errBodyBroken
+func (a asStored) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.URL.Query().Get("alt") == "media" {
+		r = r.Clone(r.Context())
+		r.Header.Set("Accept-Encoding", "gzip")
 	}
-	return w.next.RoundTrip(r)
-}
-
-// openedKey holds a *bool that Read sets once it has the response headers.
-type openedKey struct{}
-
-type observed struct {
-	observe func(kind, result string)
-	next    http.RoundTripper
-}
-
-func (o observed) RoundTrip(r *http.Request) (*http.Response, error) {
-	response, err := o.next.RoundTrip(r)
-	if !errors.Is(err, context.Canceled) {
-		o.observe(requestKind(r), requestResult(response, err))
-	}
-	return response, err
-}
-
-func requestKind(r *http.Request) string {
-	_, below, _ := strings.Cut(r.URL.EscapedPath(), "/storage/v1/b/")
-	switch depth := strings.Count(below, "/"); {
-	case depth == 0:
-		return "bucket"
-	case depth == 1:
-		return "list"
-	case r.Context().Value(openedKey{}) != nil:
-		return "read"
-	}
-	return "stat"
-}
-
-func requestResult(response *http.Response, err error) string {
-	if errors.As(err, new(*credentialsError)) {
-		return "denied"
-	}
-	if err != nil {
-		return "error"
-	}
-	switch response.StatusCode {
-	case http.StatusOK:
-		return "ok"
-	case http.StatusNotFound:
-		return "not_found"
-	case http.StatusUnauthorized, http.StatusForbidden:
-		return "denied"
-	case http.StatusTooManyRequests:
-		return "throttled"
-	}
-	return "error"
+	return a.next.RoundTrip(r)
 }

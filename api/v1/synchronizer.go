@@ -1,6 +1,8 @@
 package v1
 
 import (
+	"strings"
+
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -9,12 +11,18 @@ import (
 const (
 	// ConditionReady is True when every path matched a file and every file is Installed.
 	ConditionReady = "Ready"
-	// ConditionStalled is present only for a fault that retrying cannot mend.
+	// ConditionStalled is present only for a fault that needs a person.
 	ConditionStalled = "Stalled"
+	// ConditionSuspended is present only while SuspendAnnotation is in force.
+	ConditionSuspended = "Suspended"
 
 	ReasonSyncSuccessful   = "SyncSuccessful"
 	ReasonSyncError        = "SyncError"
 	ReasonSourceNotAllowed = "SourceNotAllowed"
+	ReasonSuspended        = "Suspended"
+	// ReasonProgressDeadlineExceeded stalls a spec that has taken too long to
+	// become Ready. Unlike ReasonSourceNotAllowed, a retry may yet mend it.
+	ReasonProgressDeadlineExceeded = "ProgressDeadlineExceeded"
 )
 
 // Phase is the state of one file.
@@ -68,6 +76,11 @@ func (s *AllowlistSynchronizer) Ready() bool {
 	return ready != nil && ready.Status == metav1.ConditionTrue
 }
 
+// Suspended reports whether the synchronizer is to take nothing new from its bucket.
+func (s *AllowlistSynchronizer) Suspended() bool {
+	return strings.EqualFold(s.Annotations[SuspendAnnotation], "true")
+}
+
 // AllowlistSynchronizerSpec selects files in a bucket.
 type AllowlistSynchronizerSpec struct {
 	// The files to install. Each entry is an object name such as
@@ -110,13 +123,14 @@ type AllowlistSynchronizerStatus struct {
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
 	// Ready comes first. It is True only when every path matched a file and every
-	// file is Installed. Stalled is added for a fault that retrying cannot mend.
+	// file is Installed. Stalled is added for a source that is not allowed or a
+	// missed progress deadline, and Suspended while the synchronizer is suspended.
 	// +listType=map
 	// +listMapKey=type
 	// +optional
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
-	// How many of the files are Installed, as in "3/4".
+	// How many of the files are in the cluster, Installed or Stale, as in "3/4".
 	// +optional
 	Installed string `json:"installed,omitempty"`
 
@@ -128,10 +142,36 @@ type AllowlistSynchronizerStatus struct {
 	// +optional
 	LastHandledSyncRequest string `json:"lastHandledSyncRequest,omitempty"`
 
+	// When the synchronizer counts as Stalled, unless it is Ready by then. Absent
+	// once the current spec has been Ready.
+	// +optional
+	ProgressDeadline *metav1.Time `json:"progressDeadline,omitempty"`
+
+	// The allowlists that have been withdrawn and are still in force, sorted by name.
+	// +listType=atomic
+	// +optional
+	PendingRemovals []PendingRemoval `json:"pendingRemovals,omitempty"`
+
 	// One entry per file, sorted by filePath.
 	// +listType=atomic
 	// +optional
 	ManagedAllowlistStatus []ManagedAllowlistStatus `json:"managedAllowlistStatus,omitempty"`
+}
+
+// PendingRemoval is an allowlist whose deletion waits for a possible successor, or has failed.
+type PendingRemoval struct {
+	// The name of the WorkloadAllowlist.
+	Name string `json:"name"`
+
+	// Why it was withdrawn, and why it is still there.
+	Reason string `json:"reason"`
+
+	// When it is deleted at the latest.
+	Deadline metav1.Time `json:"deadline"`
+
+	// The revision of its file that is withdrawn: in Cloud Storage, the generation.
+	// +optional
+	Revision string `json:"revision,omitempty"`
 }
 
 // ManagedAllowlistStatus reports on one file.

@@ -6,6 +6,7 @@ observeOnly: false
 pollInterval: 1m
 syncTimeout: 1m
 orphanGrace: 30s
+removalDeadline: 30s
 subscription: ""
 storageEndpoint: ""
 logLevel: info

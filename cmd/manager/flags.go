@@ -58,6 +58,7 @@ func (o *options) flags() *pflag.FlagSet {
 	f.DurationVar(&o.sync.SyncTimeout, "sync-timeout", time.Minute, "The deadline of one attempt against the bucket.")
 	f.StringVar(&o.subscription, "subscription", "", "A Pub/Sub subscription, projects/P/subscriptions/S, that carries the bucket's notifications.")
 	f.DurationVar(&o.sync.OrphanGrace, "orphan-grace", 30*time.Second, "How long allowlists outlive their deleted synchronizer.")
+	f.DurationVar(&o.sync.RemovalDeadline, "removal-deadline", 30*time.Second, "The longest that a withdrawn allowlist waits for a possible successor before it is deleted.")
 	f.BoolVar(&o.observeOnly, "observe-only", false, "Serve the gate and sync nothing. For GKE, where Google's controller syncs.")
 	f.StringVar(&o.gateAddress, "gate-bind-address", ":8082", "Where to serve the gate; 0 turns it off.")
 	f.StringVar(&o.metricsAddress, "metrics-bind-address", ":8443", "Where to serve /metrics; 0 turns it off.")
@@ -115,6 +116,8 @@ func (o *options) completeSync() (err error) {
 		return errors.New("--sync-timeout must be above 0")
 	case o.sync.OrphanGrace < 0:
 		return errors.New("--orphan-grace cannot be negative")
+	case o.sync.RemovalDeadline < 0:
+		return errors.New("--removal-deadline cannot be negative")
 	case o.subscription != "" && !subscriptionName.MatchString(o.subscription):
 		return fmt.Errorf("--subscription: write projects/PROJECT/subscriptions/NAME, not %q", o.subscription)
 	case o.sync.Bucket == "" && len(o.allowedSources) == 0:
@@ -132,9 +135,9 @@ func (o *options) completeSync() (err error) {
 		}
 	}
 	if len(o.allowedSources) == 0 {
-		o.allowedSources = []string{"gs://" + o.sync.Bucket + "/*"}
+		o.allowedSources, o.sync.AllowedByDefault = []string{"gs://" + o.sync.Bucket + "/*"}, true
 	}
-	if o.sync.AllowedSources, err = allowlist.ParseSources(o.allowedSources); err != nil {
+	if o.sync.Allowed, err = allowlist.ParseSources(o.allowedSources); err != nil {
 		return fmt.Errorf("--allowed-sources: %w", err)
 	}
 	return nil

@@ -11,6 +11,10 @@ var (
 	bucketRequests     = counter("allowlistsync_bucket_requests_total", "HTTP requests to Cloud Storage, retries included.", "kind", "result")
 	gateAnswers        = counter("allowlistsync_gate_answers_total", "Answers of the HTTP gate.", "kind", "result")
 	admissionDecisions = counter("allowlistsync_admission_decisions_total", "Decisions of the admission webhook.", "request", "decision")
+	notificationErrors = promauto.With(metrics.Registry).NewCounter(prometheus.CounterOpts{
+		Name: "allowlistsync_notification_errors_total",
+		Help: "Failures to receive from the Pub/Sub subscription. A lasting one counts about once a minute.",
+	})
 )
 
 func counter(name, help, firstLabel, secondLabel string) func(first, second string) {

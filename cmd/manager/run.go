@@ -10,10 +10,10 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
@@ -24,13 +24,10 @@ import (
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 	"github.com/allowlistsync/allowlistsync/controllers"
-	"github.com/allowlistsync/allowlistsync/gcs"
 	"github.com/allowlistsync/allowlistsync/internal/version"
 )
 
-// Leader election, and authentication of metrics requests.
-// +kubebuilder:rbac:groups=coordination.k8s.io,resources=leases,verbs=get;create;update,namespace=allowlistsync-system
-// +kubebuilder:rbac:groups="",resources=events,verbs=create;patch,namespace=allowlistsync-system
+// Authentication of metrics requests.
 // +kubebuilder:rbac:groups=authentication.k8s.io,resources=tokenreviews,verbs=create
 // +kubebuilder:rbac:groups=authorization.k8s.io,resources=subjectaccessreviews,verbs=create
 
@@ -46,13 +43,16 @@ func run(ctx context.Context, o *options) error {
 	if err := checkCRDs(mgr); err != nil {
 		return err
 	}
-	if err := setupGate(ctx, mgr, o); err != nil {
-		return err
-	}
 	if !o.observeOnly {
+		if err := refuseGooglesCRDs(ctx, mgr); err != nil {
+			return err
+		}
 		if err := setupSync(ctx, mgr, o); err != nil {
 			return err
 		}
+	}
+	if err := setupGate(ctx, mgr, o); err != nil {
+		return err
 	}
 	if o.webhookAddress != off {
 		if err := setupWebhook(ctx, mgr, o); err != nil {
@@ -89,6 +89,14 @@ func newManager(o *options) (manager.Manager, error) {
 	if err != nil {
 		return nil, err
 	}
+	var lock resourcelock.Interface
+	if o.leaderElect {
+		if o.sync.Lease, err = controllers.NewLease(config, o.namespace); err != nil {
+			return nil, err
+		}
+		lock = o.sync.Lease
+		config.Wrap(o.sync.Lease.Fence)
+	}
 	scheme := runtime.NewScheme()
 	if err := errors.Join(v1.AddToScheme(scheme), corev1.AddToScheme(scheme)); err != nil {
 		return nil, err
@@ -98,50 +106,20 @@ func newManager(o *options) (manager.Manager, error) {
 		metrics.FilterProvider = filters.WithAuthenticationAndAuthorization
 	}
 	mgr, err := manager.New(config, manager.Options{
-		Scheme:                        scheme,
-		Cache:                         cache.Options{DefaultTransform: cache.TransformStripManagedFields(), ReaderFailOnMissingInformer: true},
-		Metrics:                       metrics,
-		HealthProbeBindAddress:        o.probeAddress,
-		LeaderElection:                o.leaderElect,
-		LeaderElectionID:              "allowlistsync",
-		LeaderElectionNamespace:       o.namespace,
-		LeaderElectionReleaseOnCancel: true,
-		GracefulShutdownTimeout:       new(10 * time.Second),
+		Scheme:                              scheme,
+		Cache:                               cache.Options{DefaultTransform: controllers.Trim, ReaderFailOnMissingInformer: true},
+		Metrics:                             metrics,
+		HealthProbeBindAddress:              o.probeAddress,
+		LeaderElection:                      o.leaderElect,
+		LeaderElectionID:                    controllers.LeaseName,
+		LeaderElectionResourceLockInterface: lock,
+		LeaseDuration:                       new(controllers.LeaseDuration),
+		RenewDeadline:                       new(controllers.RenewDeadline),
+		LeaderElectionReleaseOnCancel:       true,
+		GracefulShutdownTimeout:             new(10 * time.Second),
 	})
 	if err != nil {
 		return nil, err
 	}
 	return mgr, mgr.AddHealthzCheck("ping", healthz.Ping)
-}
-
-func checkCRDs(mgr manager.Manager) error {
-	for _, kind := range []string{v1.AllowlistSynchronizerKind, v1.WorkloadAllowlistKind} {
-		_, err := mgr.GetRESTMapper().RESTMapping(v1.GroupVersion.WithKind(kind).GroupKind(), v1.GroupVersion.Version)
-		if meta.IsNoMatchError(err) {
-			return fmt.Errorf("the CRD for %s (%s) is not installed; run: kubectl apply -f config/crd", kind, v1.GroupVersion)
-		}
-		if err != nil {
-			return fmt.Errorf("cannot reach the API server at %s: %w", mgr.GetConfig().Host, err)
-		}
-	}
-	return nil
-}
-
-func setupSync(ctx context.Context, mgr manager.Manager, o *options) error {
-	o.storage.Observe = bucketRequests
-	storage, err := gcs.NewClient(ctx, o.storage)
-	if err != nil {
-		return err
-	}
-	controller, err := controllers.Setup(mgr, storage, o.sync)
-	if err != nil || o.subscription == "" {
-		return err
-	}
-	// Like the controller this runs only on the leader, so a standby takes no messages from it.
-	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
-		gcs.Subscribe(ctx, o.subscription, controller.Notify, func(err error) {
-			mgr.GetLogger().Error(err, "Cannot receive notifications; polling carries on", "subscription", o.subscription)
-		})
-		return nil
-	}))
 }

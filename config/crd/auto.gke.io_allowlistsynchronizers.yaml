@@ -116,7 +116,8 @@ spec:
               conditions:
                 description: |-
                   Ready comes first. It is True only when every path matched a file and every
-                  file is Installed. Stalled is added for a fault that retrying cannot mend.
+                  file is Installed. Stalled is added for a source that is not allowed or a
+                  missed progress deadline, and Suspended while the synchronizer is suspended.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -176,7 +177,8 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               installed:
-                description: How many of the files are Installed, as in "3/4".
+                description: How many of the files are in the cluster, Installed or
+                  Stale, as in "3/4".
                 type: string
               lastHandledSyncRequest:
                 description: The last value of the annotation allowlistsync.io/sync-requested-at
@@ -233,6 +235,40 @@ spec:
                   before the first sync.
                 format: int64
                 type: integer
+              pendingRemovals:
+                description: The allowlists that have been withdrawn and are still
+                  in force, sorted by name.
+                items:
+                  description: PendingRemoval is an allowlist whose deletion waits
+                    for a possible successor, or has failed.
+                  properties:
+                    deadline:
+                      description: When it is deleted at the latest.
+                      format: date-time
+                      type: string
+                    name:
+                      description: The name of the WorkloadAllowlist.
+                      type: string
+                    reason:
+                      description: Why it was withdrawn, and why it is still there.
+                      type: string
+                    revision:
+                      description: 'The revision of its file that is withdrawn: in
+                        Cloud Storage, the generation.'
+                      type: string
+                  required:
+                  - deadline
+                  - name
+                  - reason
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              progressDeadline:
+                description: |-
+                  When the synchronizer counts as Stalled, unless it is Ready by then. Absent
+                  once the current spec has been Ready.
+                format: date-time
+                type: string
             type: object
         type: object
     served: true

@@ -1,350 +1,443 @@
 package plan
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"strconv"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"k8s.io/apimachinery/pkg/types"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
+	"github.com/allowlistsync/allowlistsync/controllers/scan"
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
 )
 
-// table plays the API server and the clock for a State, so that orders of events
-// which real servers produce only by chance can be laid out exactly.
-type table struct {
-	*testing.T
-	*State
-	clock   time.Time
-	cluster map[string]*v1.WorkloadAllowlist
-	version int
-	due     []string
-	log     []string
-	// admit may change or refuse a write.
-	admit func(Verb, *v1.WorkloadAllowlist) error
+const deadline = 30 * time.Second
+
+var (
+	now     = time.Unix(1_000_000, 0)
+	earlier = now.Add(-time.Hour)
+	errDown = errors.New("down")
+)
+
+// fixture lays out a World. Its bucket is b.
+type fixture struct{ *World }
+
+func newFixture() fixture {
+	return fixture{&World{
+		Config:        Config{Allowed: allowlist.Sources{{Bucket: "b", Path: "*"}}, RemovalDeadline: deadline},
+		Synchronizers: map[string]*Synchronizer{},
+		Files:         map[allowlist.Source]*File{},
+		Names:         map[string]*Name{},
+		Selectors:     map[allowlist.Source]sets.Set[*Synchronizer]{},
+	}}
 }
 
-func newTable(t *testing.T) *table {
-	tb := &table{T: t, clock: time.Unix(1, 0), cluster: map[string]*v1.WorkloadAllowlist{}}
-	tb.admit = func(Verb, *v1.WorkloadAllowlist) error { return nil }
-	tb.State = New(allowlist.Sources{{Bucket: "b", Path: "*"}}, 30*time.Second, func() time.Time { return tb.clock })
-	return tb
-}
-
-// run carries out every step that is due, and returns them as in "create a".
-func (tb *table) run(also ...string) []string {
-	tb.due, tb.log = append(tb.due, also...), nil
-	for {
-		_, names := tb.Work()
-		if tb.due = append(tb.due, names...); len(tb.due) == 0 {
-			return tb.log
-		}
-		require.Less(tb, len(tb.log), 1000, "the steps never end")
-		name := tb.due[0]
-		tb.due = tb.due[1:]
-		if step := tb.Next(name); step != nil {
-			tb.log = append(tb.log, string(step.Verb)+" "+name)
-			tb.carryOut(step)
+// synchronizer adds one that has not scanned yet.
+func (w fixture) synchronizer(owner string, spec Spec) *Synchronizer {
+	if spec.Bucket == "" {
+		spec.Bucket = "b"
+	}
+	s := new(Synchronizer{Owner: owner, Holdings: Holdings{Files: sets.New[*File]()}}.WithSpec(spec, w.Config))
+	w.Synchronizers[owner] = s
+	for path, state := range s.Paths {
+		if source := (allowlist.Source{Bucket: spec.Bucket, Path: path}); !state.Refused {
+			w.Selectors[source] = sets.New(s).Union(w.Selectors[source])
 		}
 	}
+	return s
 }
 
-func (tb *table) carryOut(step *Step) {
-	object := step.Object.DeepCopy()
-	if err := tb.admit(step.Verb, object); err != nil {
-		require.Error(tb, tb.Finish(step, Outcome{Err: err}))
-		return
+func paths(p ...allowlist.Path) Spec { return Spec{Paths: p} }
+
+// scanned gives every path of s one result.
+func scanned(s *Synchronizer, at time.Time, err error) *Synchronizer {
+	listing := scan.Listing{Paths: map[allowlist.Path]error{}}
+	for path := range s.Paths {
+		listing.Paths[path] = err
 	}
-	if step.Verb == Delete {
-		delete(tb.cluster, object.Name)
-		_ = tb.Finish(step, Outcome{Gone: true})
-		tb.ObserveDeletion(object.Name, object.UID)
-		return
-	}
-	tb.version++
-	object.ResourceVersion = strconv.Itoa(tb.version)
-	if step.Verb == Create {
-		object.UID = types.UID(object.ResourceVersion)
-	}
-	tb.cluster[object.Name] = object
-	_ = tb.Finish(step, Outcome{Live: Inspect(object), Written: true})
-	tb.Observe(Inspect(object))
+	*s = s.After(listing, at, at)
+	return s
 }
 
-func (tb *table) spec(owner string, paths ...allowlist.Path) {
-	tb.SetSpec(owner, Spec{Bucket: "b", Paths: paths})
+func content(revision string, names ...string) *scan.Content {
+	text := "# A file.\n"
+	for _, name := range names {
+		text += fmt.Sprintf("---\n{apiVersion: auto.gke.io/v1, kind: WorkloadAllowlist, metadata: {name: %s, labels: {team: x}}, minGKEVersion: %s, matchingCriteria: {}}\n", name, revision)
+	}
+	return scan.Decode([]byte(text))
 }
 
-// bucket maps a file to its generation and the names it defines, as in "1 a b".
-type bucket map[string]string
+func (w fixture) file(path allowlist.Path) *File {
+	source := allowlist.Source{Bucket: "b", Path: path}
+	if w.Files[source] == nil {
+		w.Files[source] = &File{Source: source, Claimed: sets.New[string](), ChangedAt: earlier}
+	}
+	return w.Files[source]
+}
 
-func (b bucket) answer(request Request) Scan {
-	scan := Scan{Paths: map[allowlist.Path]error{}, Files: map[string]Read{}}
-	for _, path := range request.Paths {
-		scan.Paths[path] = nil
-		for file, description := range b {
-			if !path.Selects(file) {
-				continue
-			}
-			words := strings.Fields(description)
-			generation, _ := strconv.ParseInt(words[0], 10, 64)
-			var text strings.Builder
-			for _, name := range words[1:] {
-				fmt.Fprintf(&text, "---\n{apiVersion: auto.gke.io/v1, kind: WorkloadAllowlist, metadata: {name: %s}, minGKEVersion: %d, matchingCriteria: {}}\n", name, generation)
-			}
-			scan.Files[file] = Read{Generation: generation, Content: Decode([]byte(text.String()))}
+func (w fixture) name(name string) *Name {
+	if w.Names[name] == nil {
+		w.Names[name] = &Name{}
+	}
+	return w.Names[name]
+}
+
+// read gives a file the revision 2, which defines some names.
+func (w fixture) read(path allowlist.Path, names ...string) *File {
+	f := w.file(path)
+	f.Read = &scan.File{Revision: "2", Content: content("2", names...)}
+	for _, name := range names {
+		w.name(name).Definers = append(w.name(name).Definers, f)
+	}
+	return f
+}
+
+func (w fixture) broken(path allowlist.Path) *File {
+	f := w.file(path)
+	f.Read = &scan.File{Revision: "2", Content: scan.Decode([]byte("{"))}
+	return f
+}
+
+// install puts a name in the cluster, from revision 1 of a file.
+func (w fixture) install(name string, path allowlist.Path, owners ...string) *Name {
+	n, f := w.name(name), w.file(path)
+	n.Claim = &Claim{File: f.Source, Revision: "1", Definition: content("1", name).Definitions[0], Owners: owners}
+	n.Installed = stored(n.Claim, func(*v1.WorkloadAllowlist) {})
+	f.Claimed.Insert(name)
+	for _, owner := range owners {
+		if s := w.Synchronizers[owner]; s != nil {
+			s.Files.Insert(f)
 		}
 	}
-	return scan
+	return n
 }
 
-func (tb *table) scan(owner string, b bucket) []string {
-	require.True(tb, tb.Commit(owner, b.answer(tb.Begin(owner))))
-	return tb.run()
-}
-
-func (tb *table) phases(owner string) map[string]v1.Phase {
-	phases := map[string]v1.Phase{}
-	for _, entry := range tb.Report(owner).Files {
-		phases[entry.FilePath] = entry.Phase
+func stored(claim *Claim, change func(*v1.WorkloadAllowlist)) *Installed {
+	a := &v1.WorkloadAllowlist{}
+	if err := json.Unmarshal(Step{Verb: Create, Claim: claim}.Body(), a); err != nil {
+		panic(err)
 	}
-	return phases
+	change(a)
+	return Inspect(a)
 }
 
-func TestTwoFilesSwapNamesInPlace(t *testing.T) {
-	tb := newTable(t)
-	tb.spec("s", "*")
-	tb.scan("s", bucket{"x.yaml": "1 a", "y.yaml": "2 b"})
-	assert.ElementsMatch(t, []string{"update a", "update b"}, tb.scan("s", bucket{"x.yaml": "3 b", "y.yaml": "4 a"}))
-	assert.Equal(t, "gs://b/y.yaml", tb.cluster["a"].Annotations[v1.SourceAnnotation])
+func describeClaim(claim *Claim) string {
+	if claim.Withdrawn() {
+		return "withdrawn: " + string(claim.Withdrawal.Evidence)
+	}
+	return fmt.Sprintf("%s@%s for %s", claim.File.Path, claim.Revision, strings.Join(claim.Owners, "+"))
 }
 
-func TestAnUpdateThatClashesLeavesTheLastGoodVersionWhole(t *testing.T) {
-	tb := newTable(t)
-	tb.spec("s", "*")
-	tb.scan("s", bucket{"x.yaml": "1 a b", "y.yaml": "2 c"})
-	assert.Empty(t, tb.scan("s", bucket{"x.yaml": "3 a c", "y.yaml": "2 c"}))
-	assert.Equal(t, map[string]v1.Phase{"x.yaml": v1.PhaseStale, "y.yaml": v1.PhaseInstalled}, tb.phases("s"))
-}
+func withdrawn(evidence Evidence) string { return "withdrawn: " + string(evidence) }
 
-func TestASlowListingUndoesNothing(t *testing.T) {
-	for name, c := range map[string]struct{ old, current bucket }{
-		"it lacks a new file":        {bucket{}, bucket{"x.yaml": "1 a"}},
-		"it has an older generation": {bucket{"x.yaml": "2 a"}, bucket{"x.yaml": "1 a"}},
-		"it has a deleted file":      {bucket{"x.yaml": "1 a"}, bucket{}},
+func TestAssign(t *testing.T) {
+	type claims = map[string]string
+	for name, c := range map[string]struct {
+		arrange func(fixture)
+		// want has the claims that change, and blocked the files in conflict.
+		want    claims
+		blocked []allowlist.Path
+	}{
+		"a file goes to every synchronizer that selects it": {func(w fixture) {
+			w.synchronizer("s", paths("*"))
+			w.synchronizer("t", paths("x.yaml"))
+			w.synchronizer("u", paths("other/*"))
+			w.read("x.yaml", "a", "b")
+		}, claims{"a": "x.yaml@2 for s+t", "b": "x.yaml@2 for s+t"}, nil},
+		"among new files the first by path wins, and the other installs nothing": {func(w fixture) {
+			w.synchronizer("s", paths("*"))
+			w.read("y.yaml", "a", "b")
+			w.read("x.yaml", "a")
+		}, claims{"a": "x.yaml@2 for s"}, []allowlist.Path{"y.yaml"}},
+		"an installed file keeps its name even while it is broken": {func(w fixture) {
+			w.synchronizer("s", paths("*"))
+			w.install("a", "y.yaml", "s")
+			w.broken("y.yaml")
+			w.read("x.yaml", "a")
+		}, claims{}, []allowlist.Path{"x.yaml"}},
+		"two files swap their names": {func(w fixture) {
+			w.synchronizer("s", paths("*"))
+			w.install("a", "x.yaml", "s")
+			w.install("b", "y.yaml", "s")
+			w.read("x.yaml", "b")
+			w.read("y.yaml", "a")
+		}, claims{"a": "y.yaml@2 for s", "b": "x.yaml@2 for s"}, nil},
+		"an update that clashes installs nothing, but still withdraws": {func(w fixture) {
+			w.synchronizer("s", paths("*"))
+			w.install("kept", "x.yaml", "s")
+			w.install("dropped", "x.yaml", "s")
+			w.install("taken", "y.yaml", "s")
+			w.read("x.yaml", "kept", "taken")
+		}, claims{"dropped": withdrawn(NotDefined)}, []allowlist.Path{"x.yaml"}},
+		"somebody else's allowlist keeps its name": {func(w fixture) {
+			w.synchronizer("s", paths("*"))
+			w.name("a").Installed = Inspect(&v1.WorkloadAllowlist{})
+			w.read("x.yaml", "a")
+		}, claims{}, []allowlist.Path{"x.yaml"}},
+		"one that has only lost its annotations is taken back": {func(w fixture) {
+			w.synchronizer("s", paths("*"))
+			w.name("a").Installed = Inspect(&v1.WorkloadAllowlist{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{v1.ManagedByLabel("s"): "true"}}})
+			w.read("x.yaml", "a")
+		}, claims{"a": "x.yaml@2 for s"}, nil},
+		"a file that defines nothing withdraws": {func(w fixture) {
+			w.synchronizer("s", paths("*"))
+			w.install("a", "x.yaml", "s")
+			w.read("x.yaml")
+		}, claims{"a": withdrawn(NotDefined)}, nil},
+		"a file that is gone withdraws, even from one that is suspended": {func(w fixture) {
+			w.synchronizer("s", Spec{Paths: []allowlist.Path{"*"}, Suspended: true})
+			w.install("a", "x.yaml", "s")
+			w.file("x.yaml").Gone = true
+		}, claims{"a": withdrawn(FileGone)}, nil},
+		"a dropped path withdraws": {func(w fixture) {
+			w.synchronizer("s", paths("other/*"))
+			w.install("a", "x.yaml", "s")
+		}, claims{"a": withdrawn(NotSelected)}, nil},
+		"a source that is no longer allowed withdraws": {func(w fixture) {
+			w.Allowed = nil
+			w.synchronizer("s", paths("*"))
+			w.install("a", "x.yaml", "s")
+		}, claims{"a": withdrawn(NotAllowed)}, nil},
+		"a synchronizer whose project is unchecked keeps only what bears its label": {func(w fixture) {
+			scanned(w.synchronizer("s", Spec{Paths: []allowlist.Path{"*"}, Project: 1}), earlier, errDown)
+			w.install("own", "x.yaml", "s")
+			w.install("others", "y.yaml", "gone")
+			w.read("x.yaml", "own", "new")
+		}, claims{"others": withdrawn(NotSelected)}, nil},
+		"a suspended synchronizer shares a file that another follows": {func(w fixture) {
+			w.synchronizer("s", Spec{Paths: []allowlist.Path{"*"}, Suspended: true})
+			w.synchronizer("t", paths("x.yaml"))
+			w.install("a", "x.yaml", "s")
+			w.install("b", "y.yaml", "s")
+			w.read("x.yaml", "a")
+			w.read("y.yaml", "b")
+		}, claims{"a": "x.yaml@2 for s+t"}, nil},
+		"selecting a file again ends its withdrawal": {func(w fixture) {
+			w.synchronizer("s", paths("*"))
+			w.install("a", "x.yaml", "s").Claim.Withdrawal = &Withdrawal{Evidence: NotSelected}
+		}, claims{"a": "x.yaml@1 for s"}, nil},
+		"a file that comes back broken revives nothing": {func(w fixture) {
+			w.synchronizer("s", paths("*"))
+			w.install("a", "x.yaml", "s").Claim.Withdrawal = &Withdrawal{Evidence: FileGone}
+			w.broken("x.yaml")
+		}, claims{}, nil},
+		"a changed --bucket keeps the old files until it is listed": {func(w fixture) {
+			w.Allowed, w.AllowedByDefault = allowlist.Sources{{Bucket: "next", Path: "*"}}, true
+			scanned(w.synchronizer("failing", Spec{Bucket: "next", DefaultBucket: true, Paths: []allowlist.Path{"*"}}), earlier, errDown)
+			scanned(w.synchronizer("listed", Spec{Bucket: "next", DefaultBucket: true, Paths: []allowlist.Path{"*"}}), earlier, nil)
+			w.synchronizer("named", paths("*"))
+			w.install("a", "x.yaml", "failing")
+			w.install("b", "y.yaml", "listed")
+			w.install("c", "z.yaml", "named")
+		}, claims{"b": withdrawn(NotAllowed), "c": withdrawn(NotAllowed)}, nil},
+		"unless --allowed-sources excludes them": {func(w fixture) {
+			w.Allowed = allowlist.Sources{{Bucket: "next", Path: "*"}}
+			w.synchronizer("s", Spec{Bucket: "next", DefaultBucket: true, Paths: []allowlist.Path{"*"}})
+			w.install("a", "x.yaml", "s")
+		}, claims{"a": withdrawn(NotAllowed)}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			tb := newTable(t)
-			tb.spec("slow", "*")
-			tb.spec("fast", "*")
-			tb.scan("slow", c.old)
-			late := c.old.answer(tb.Begin("slow"))
-			tb.scan("fast", c.current)
-
-			assert.False(t, tb.Commit("slow", late))
-			assert.Empty(t, tb.run())
-			assert.True(t, tb.WantsScan("slow"))
-			tb.scan("slow", c.current)
-			tb.scan("fast", c.current)
-			assert.Len(t, tb.cluster, len(c.current))
+			w := newFixture()
+			c.arrange(w)
+			assignment := Assign(w.World, slices.Collect(maps.Values(w.Files)), now)
+			got := claims{}
+			for name, claim := range assignment.Claims {
+				got[name] = describeClaim(claim)
+			}
+			assert.Equal(t, c.want, got)
+			var blocked []allowlist.Path
+			for f, standing := range assignment.Files {
+				if standing.Conflict != nil {
+					blocked = append(blocked, f.Source.Path)
+				}
+			}
+			assert.ElementsMatch(t, c.blocked, blocked)
 		})
 	}
 }
 
-func TestARevocationWaitsForAnUnreadableSuccessorOnlySoLong(t *testing.T) {
-	tb := newTable(t)
-	tb.spec("s", "v1/*")
-	tb.scan("s", bucket{"v1/x.yaml": "1 a"})
-	tb.spec("s", "v2/*")
-	assert.Empty(t, tb.run())
-	assert.Empty(t, tb.fail("s", errDown))
-	assert.Positive(t, tb.Revisit("a"))
-
-	tb.clock = tb.clock.Add(30 * time.Second)
-	assert.Equal(t, []string{"delete a"}, tb.run("a"))
+func TestAssignLooksOnlyAtFilesThatCompeteWithAChangedOne(t *testing.T) {
+	w := newFixture()
+	w.synchronizer("s", paths("*"))
+	changed, rival := w.read("x.yaml", "a"), w.read("y.yaml", "a")
+	w.read("z.yaml", "b")
+	assert.ElementsMatch(t, []*File{changed, rival}, slices.Collect(maps.Keys(Assign(w.World, []*File{changed}, now).Files)))
 }
 
-func (tb *table) fail(owner string, err error) []string {
-	scan := Scan{Paths: map[allowlist.Path]error{}}
-	for _, path := range tb.Begin(owner).Paths {
-		scan.Paths[path] = err
-	}
-	tb.Commit(owner, scan)
-	return tb.run()
-}
-
-var errDown = errors.New("down")
-
-func TestANewWildcardMayHoldTheSuccessorBesideAKnownFile(t *testing.T) {
-	tb := newTable(t)
-	b := bucket{"old/a.yaml": "1 a", "dir/x.yaml": "2 x", "dir/a.yaml": "3 a"}
-	tb.spec("s", "old/a.yaml", "dir/x.yaml")
-	tb.scan("s", b)
-	tb.spec("s", "dir/*")
-	assert.Empty(t, tb.fail("s", errDown))
-	assert.Equal(t, []string{"update a"}, tb.scan("s", b))
-}
-
-func TestAMoveSurvivesAFailedLookByTheReceiver(t *testing.T) {
-	tb := newTable(t)
-	tb.spec("from", "a/*")
-	tb.spec("to", "b/*")
-	tb.scan("from", bucket{"a/x.yaml": "1 x"})
-	tb.scan("to", bucket{})
-	moved := bucket{"b/x.yaml": "2 x"}
-	tb.scan("from", moved)
-	tb.scan("from", moved)
-	assert.Empty(t, tb.fail("to", errDown))
-	assert.Equal(t, []string{"update x"}, tb.scan("to", moved))
-}
-
-func TestAMoveSurvivesItsSynchronizerBeingRecreated(t *testing.T) {
-	tb := newTable(t)
-	tb.spec("hook", "*")
-	tb.spec("other", "x.yaml")
-	tb.scan("hook", bucket{"x.yaml": "1 a"})
-	tb.Delete("hook")
-	moved := bucket{"y.yaml": "2 a"}
-	tb.scan("other", moved)
-	assert.Empty(t, tb.scan("other", moved))
-	tb.spec("hook", "*")
-	assert.Empty(t, tb.run("a"))
-	assert.Equal(t, []string{"update a"}, tb.scan("hook", moved))
-}
-
-func TestASynchronizerWithAProjectToCheck(t *testing.T) {
-	tb := newTable(t)
-	tb.spec("old", "*")
-	tb.scan("old", bucket{"x.yaml": "1 a"})
-	tb.SetSpec("new", Spec{Bucket: "b", Paths: []allowlist.Path{"*"}, Project: 1})
-	late := bucket{"x.yaml": "1 a"}.answer(tb.Begin("new"))
-	tb.scan("old", bucket{"x.yaml": "2 a"})
-	assert.False(t, tb.Commit("new", late), "its slow listing rolls nothing back")
-
-	tb = newTable(t)
-	tb.spec("old", "*")
-	tb.scan("old", bucket{"x.yaml": "1 a"})
-	tb.SetSpec("new", Spec{Bucket: "b", Paths: []allowlist.Path{"*"}, Project: 1})
-	tb.fail("new", errDown)
-	tb.spec("old")
-	tb.scan("old", bucket{})
-	tb.clock = tb.clock.Add(time.Hour)
-	assert.Empty(t, tb.run("a"), "an outage removes nothing that it selects")
-	assert.Equal(t, []string{"delete a"}, tb.fail("new", ErrWrongProject))
-}
-
-func TestAFailedRemovalThatWasHeldBackResumesAtOnce(t *testing.T) {
-	tb := newTable(t)
-	tb.spec("s", "*")
-	tb.scan("s", bucket{"x.yaml": "1 a", "y.yaml": "2 b"})
-	allow := tb.admit
-	tb.admit = func(Verb, *v1.WorkloadAllowlist) error { return errDown }
-	tb.scan("s", bucket{"y.yaml": "2 b"})
-	assert.Equal(t, []string{"delete a"}, tb.scan("s", bucket{"y.yaml": "2 b"}))
-	tb.scan("s", bucket{"y.yaml": "3 b"})
-	assert.Empty(t, tb.run("a"), "the failing update holds the removal back")
-
-	tb.admit = allow
-	assert.Equal(t, []string{"update b", "delete a"}, tb.run("b"))
-}
-
-func TestAdmissionMayAddLabelsButNotGrants(t *testing.T) {
-	for want, mutate := range map[v1.Phase]func(*v1.WorkloadAllowlist){
-		v1.PhaseInstalled: func(a *v1.WorkloadAllowlist) { a.Labels["cost-center"] = "7" },
-		v1.PhaseFailed:    func(a *v1.WorkloadAllowlist) { a.Exemptions = []string{"autogke-disallow-privilege"} },
+func TestWait(t *testing.T) {
+	since, after := now.Add(-2*time.Second), now.Add(-time.Second)
+	for name, c := range map[string]struct {
+		evidence Evidence
+		// arrange starts from an owner that has listed since the withdrawal, and has a file at its path.
+		arrange func(w fixture, own *Synchronizer)
+		want    string
+	}{
+		"nothing may still come":          {FileGone, func(fixture, *Synchronizer) {}, ""},
+		"its own has not looked again":    {FileGone, func(_ fixture, own *Synchronizer) { own.Listed = earlier }, "own has yet to list"},
+		"its own cannot read a path":      {NotSelected, func(_ fixture, own *Synchronizer) { scanned(own, after, errDown) }, "own cannot read all of its paths"},
+		"its own has a path with no file": {NotSelected, func(_ fixture, own *Synchronizer) { clear(own.Files) }, "own has no file at v/*"},
+		"its own is still installing":     {NotSelected, func(_ fixture, own *Synchronizer) { own.Installing = 1 }, "own is still installing"},
+		"its own is being recreated":      {FileGone, func(_ fixture, own *Synchronizer) { own.Deleted = true }, "own is deleted and may come back"},
+		"its own is suspended": {NotSelected, func(_ fixture, own *Synchronizer) {
+			own.Spec.Suspended, own.Listed = true, time.Time{}
+		}, ""},
+		"its own has a new file that is broken": {FileGone, func(w fixture, _ *Synchronizer) {
+			w.broken("v/kept.yaml").ChangedAt = since
+		}, "own has a new file that cannot be installed"},
+		"its own has long had a broken file": {FileGone, func(w fixture, _ *Synchronizer) { w.broken("v/kept.yaml") }, ""},
+		"another has a new spec":             {NotSelected, func(w fixture, _ *Synchronizer) { w.synchronizer("other", paths("w/*")) }, "other has yet to list"},
+		"another listed before a path was dropped": {NotSelected, func(w fixture, _ *Synchronizer) {
+			scanned(w.synchronizer("other", paths("w/*")), earlier, nil)
+		}, ""},
+		"another listed before the file went": {FileGone, func(w fixture, _ *Synchronizer) {
+			scanned(w.synchronizer("other", paths("w/*")), earlier, nil)
+		}, "other has yet to list"},
+		"another reads a different bucket": {FileGone, func(w fixture, _ *Synchronizer) {
+			scanned(w.synchronizer("other", Spec{Bucket: "c"}), earlier, nil)
+		}, ""},
+		"another has just begun to fail": {FileGone, func(w fixture, _ *Synchronizer) {
+			scanned(w.synchronizer("other", paths("w/*")), after, errDown)
+		}, "other has yet to list"},
+		"another has long been failing, and has not tried again": {FileGone, func(w fixture, _ *Synchronizer) {
+			scanned(w.synchronizer("other", paths("w/*")), earlier, errDown)
+		}, "other has yet to list"},
+		"another has long been failing, and has tried again": {FileGone, func(w fixture, _ *Synchronizer) {
+			scanned(scanned(w.synchronizer("other", paths("w/*")), earlier, errDown), after, errDown)
+		}, ""},
+		"another has long been hanging": {FileGone, func(w fixture, _ *Synchronizer) {
+			scanned(w.synchronizer("other", paths("w/*")), earlier, errDown).Silent = true
+		}, ""},
 	} {
-		tb := newTable(t)
-		tb.admit = func(_ Verb, a *v1.WorkloadAllowlist) error { mutate(a); return nil }
-		tb.spec("s", "*")
-		assert.Equal(t, []string{"create a"}, tb.scan("s", bucket{"x.yaml": "1 a"}))
-		assert.Equal(t, want, tb.phases("s")["x.yaml"])
+		t.Run(name, func(t *testing.T) {
+			w := newFixture()
+			own := scanned(w.synchronizer("own", paths("v/*")), after, nil)
+			own.Files.Insert(w.read("v/kept.yaml", "kept"))
+			c.arrange(w, own)
+			claim := &Claim{File: w.file("old.yaml").Source, Owners: []string{"own"}}
+			claim.Withdrawal = &Withdrawal{Evidence: c.evidence, Since: since, Deadline: since.Add(deadline)}
+			assert.Equal(t, c.want, Wait(w.World, claim, now))
+			assert.Empty(t, Wait(w.World, claim, claim.Withdrawal.Deadline), "the deadline ends every wait")
+		})
 	}
 }
 
-func TestAWriteThatTheWatchNeverConfirmsIsReadBack(t *testing.T) {
-	tb := newTable(t)
-	tb.spec("s", "*")
-	tb.Commit("s", bucket{"x.yaml": "1 a"}.answer(tb.Begin("s")))
-	tb.Work()
-	step := tb.Next("a")
-	stored := step.Object.DeepCopy()
-	stored.UID, stored.ResourceVersion = "u", "1"
-	require.NoError(t, tb.Finish(step, Outcome{Live: Inspect(stored), Written: true}))
-
-	tb.clock = tb.clock.Add(tb.Revisit("a"))
-	step = tb.Next("a")
-	require.Equal(t, Get, step.Verb)
-	require.NoError(t, tb.Finish(step, Outcome{Gone: true}))
-	assert.Equal(t, []string{"create a"}, tb.run())
+func setBy(manager, key string) []metav1.ManagedFieldsEntry {
+	fields := metav1.NewFieldsV1(`{"f:metadata":{"f:` + key + `":{}}}`)
+	return []metav1.ManagedFieldsEntry{{Manager: manager, FieldsV1: fields}}
 }
 
-// After any history, a restart writes nothing, and letting go of everything leaves nothing in memory.
-func TestRandomHistories(t *testing.T) {
-	owners, paths := []string{"s0", "s1", "s2"}, []allowlist.Path{"*", "a/*", "b/*", "a/0.yaml"}
-	for seed := range uint64(200) {
-		random, tb, b := rand.New(rand.NewPCG(seed, 0)), newTable(t), bucket{}
-		specs := map[string]allowlist.Path{}
-		setSpec := func(owner string) {
-			specs[owner] = paths[random.IntN(len(paths))]
-			tb.spec(owner, specs[owner])
-		}
-		scanAll := func(tb *table) (steps []string) {
-			for range 3 {
-				for _, owner := range owners {
-					steps = append(steps, tb.scan(owner, b)...)
-				}
-			}
-			return steps
-		}
-		for _, owner := range owners {
-			setSpec(owner)
-		}
-		for generation := 1; generation < 40; generation++ {
-			file, owner := fmt.Sprintf("%c/%d.yaml", 'a'+random.IntN(2), random.IntN(3)), owners[random.IntN(3)]
-			switch random.IntN(6) {
-			case 0:
-				delete(b, file)
-			case 1:
-				setSpec(owner)
-			case 2, 3:
-				tb.scan(owner, b)
-			default:
-				b[file] = strconv.Itoa(generation)
-				for _, name := range random.Perm(6)[:random.IntN(3)] {
-					b[file] += fmt.Sprintf(" n%d", name)
-				}
-			}
-			tb.run()
-		}
-		scanAll(tb)
+func TestNextUndoesEveryChangeButWhatAdmissionAdds(t *testing.T) {
+	type object = *v1.WorkloadAllowlist
+	for name, c := range map[string]struct {
+		change func(object)
+		want   Verb
+	}{
+		"no change":                    {func(object) {}, None},
+		"a label from admission":       {func(a object) { a.Labels["cost"] = "7" }, None},
+		"a label from a client":        {func(a object) { a.Labels["cost"], a.ManagedFields = "7", setBy("kubectl", "cost") }, Update},
+		"an owner from admission":      {func(a object) { a.Labels[v1.ManagedByLabel("t")] = "true" }, Update},
+		"our prefix from admission":    {func(a object) { a.Annotations[v1.KeyPrefix+"x"] = "y" }, Update},
+		"a grant from admission":       {func(a object) { a.MatchingCriteria.HostPID = true }, Update},
+		"the file's label changed":     {func(a object) { a.Labels["team"] = "y" }, Update},
+		"the file's label removed":     {func(a object) { delete(a.Labels, "team") }, Update},
+		"another source":               {func(a object) { a.Annotations[v1.SourceAnnotation] = "gs://b/y.yaml" }, Update},
+		"a finalizer from a client":    {func(a object) { a.Finalizers, a.ManagedFields = []string{"f"}, setBy("kubectl", "finalizers") }, Update},
+		"deleted, held by a finalizer": {func(a object) { a.Finalizers, a.DeletionTimestamp = []string{"f"}, &metav1.Time{Time: now} }, Update},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newFixture().install("a", "x.yaml", "s")
+			n.Installed = stored(n.Claim, c.change)
+			assert.Equal(t, c.want, Next(n).Verb)
+		})
+	}
+}
 
-		restarted := newTable(t)
-		restarted.cluster, restarted.version = tb.cluster, tb.version
-		for _, a := range tb.cluster {
-			restarted.Observe(Inspect(a))
-		}
-		for _, owner := range owners {
-			restarted.spec(owner, specs[owner])
-		}
-		require.Empty(t, scanAll(restarted), "seed %d", seed)
+func TestNextFollowsTheClaim(t *testing.T) {
+	due := &Withdrawal{Due: true}
+	for name, c := range map[string]struct {
+		change func(*Name)
+		want   Verb
+	}{
+		"absent":                   {func(n *Name) { n.Installed = nil }, Create},
+		"absent, with no copy":     {func(n *Name) { n.Installed, n.Claim.Definition = nil, nil }, None},
+		"not ours":                 {func(n *Name) { n.Claim = nil }, None},
+		"a new owner":              {func(n *Name) { n.Claim.Owners = []string{"s", "t"} }, Update},
+		"withdrawn, still waiting": {func(n *Name) { n.Claim.Withdrawal = &Withdrawal{} }, None},
+		"withdrawn and absent":     {func(n *Name) { n.Claim.Withdrawal, n.Installed = &Withdrawal{}, nil }, None},
+		"withdrawn and due":        {func(n *Name) { n.Claim.Withdrawal = due }, Delete},
+		"due, held by a finalizer": {func(n *Name) {
+			n.Claim.Withdrawal, n.Installed.Finalizers, n.Installed.DeletionTimestamp = due, []string{"f"}, &metav1.Time{Time: now}
+		}, Unblock},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newFixture().install("a", "x.yaml", "s")
+			c.change(n)
+			assert.Equal(t, c.want, Next(n).Verb)
+		})
+	}
+}
 
-		for _, owner := range owners {
-			require.Equal(t, tb.phases(owner), restarted.phases(owner), "seed %d", seed)
-		}
-		for _, owner := range owners {
-			tb.Delete(owner)
-			tb.clock = tb.clock.Add(time.Minute)
-			tb.Release(owner)
-			tb.run()
-		}
-		require.Empty(t, tb.cluster, "seed %d", seed)
-		require.Zero(t, len(tb.views)+len(tb.files)+len(tb.slots)+len(tb.selectors)+len(tb.held), "seed %d", seed)
+func TestOnlyAnIntactAllowlistFromBeforeTheStartIsAGoodCopy(t *testing.T) {
+	claim := newFixture().install("a", "x.yaml", "s").Claim
+	labelled := stored(claim, func(a *v1.WorkloadAllowlist) {
+		a.Labels["from-admission"], a.Labels["by-hand"], a.ManagedFields = "1", "1", setBy("kubectl", "by-hand")
+	})
+	adopted := Adopt(labelled, true)
+	require.NotNil(t, adopted.Definition)
+	assert.Equal(t, claim.Definition.Digest, adopted.Definition.Digest)
+	assert.Equal(t, map[string]string{"team": "x", "from-admission": "1"}, adopted.Definition.Labels)
+
+	assert.Nil(t, Adopt(labelled, false).Definition)
+	assert.Nil(t, Adopt(stored(claim, func(a *v1.WorkloadAllowlist) { a.MatchingCriteria.HostPID = true }), true).Definition)
+}
+
+func TestReport(t *testing.T) {
+	for name, c := range map[string]struct {
+		// arrange starts from a synchronizer whose one file is installed and current.
+		arrange   func(w fixture, s *Synchronizer, n *Name)
+		phase     v1.Phase
+		lastError string
+	}{
+		"installed and current": {func(fixture, *Synchronizer, *Name) {}, v1.PhaseInstalled, ""},
+		"the listing failed":    {func(_ fixture, s *Synchronizer, _ *Name) { scanned(s, now, errDown) }, v1.PhaseStale, "down"},
+		"the update is broken":  {func(w fixture, _ *Synchronizer, _ *Name) { w.broken("x.yaml") }, v1.PhaseStale, "not valid YAML"},
+		"the update is not written": {func(_ fixture, _ *Synchronizer, n *Name) {
+			n.Claim.Revision = "2"
+		}, v1.PhaseStale, "a has not been written yet"},
+		"the create failed": {func(_ fixture, _ *Synchronizer, n *Name) {
+			n.Installed, n.Err = nil, errDown
+		}, v1.PhaseFailed, "cannot write a: down"},
+		"edited, with no good copy": {func(_ fixture, _ *Synchronizer, n *Name) {
+			n.Installed = stored(n.Claim, func(a *v1.WorkloadAllowlist) { a.MatchingCriteria.HostPID = true })
+			n.Claim.Definition = nil
+		}, v1.PhaseFailed, "a was edited in the cluster"},
+		"one of its names was taken": {func(w fixture, _ *Synchronizer, _ *Name) {
+			w.file("x.yaml").Conflict = errors.New("name conflict")
+		}, v1.PhaseFailed, "name conflict"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newFixture()
+			s := scanned(w.synchronizer("s", paths("*")), earlier, nil)
+			n := w.install("a", "x.yaml", "s")
+			w.file("x.yaml").Read = &scan.File{Revision: "1", Content: content("1", "a")}
+			c.arrange(w, s, n)
+			files := Report(w.World, s).Files
+			require.Len(t, files, 1)
+			assert.Equal(t, c.phase, files[0].Phase)
+			if c.lastError == "" {
+				require.NoError(t, files[0].Err)
+			} else {
+				require.ErrorContains(t, files[0].Err, c.lastError)
+			}
+		})
 	}
 }

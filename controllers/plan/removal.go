@@ -1,109 +1,126 @@
 package plan
 
 import (
-	"errors"
+	"fmt"
+	"maps"
 	"slices"
 	"time"
 )
 
+// Evidence is why an allowlist is withdrawn. Its text follows the file's URL.
+type Evidence string
+
+// The evidence on which an allowlist goes. There is no other.
 const (
-	// lookLimit bounds the wait for scans, which normally end or stall within seconds.
-	lookLimit = time.Minute
-	// minPatience leaves room for two retries however short the grace period is.
-	minPatience = 5 * time.Second
+	NotSelected Evidence = "is no longer selected by any synchronizer"
+	NotAllowed  Evidence = "is no longer an allowed source"
+	NotDefined  Evidence = "no longer defines it"
+	FileGone    Evidence = "is no longer in the bucket"
+	// Remembered is evidence from the bucket that an earlier run had, and left in a status.
+	Remembered Evidence = "withdrew it before the manager restarted"
 )
 
-// removal is the wait between an allowlist's retirement and its deletion. The
-// name may only have moved, and deleting it to create it again would open a gap.
-type removal struct {
-	since time.Time
-	// awaits are the scans that might find the name's new file.
-	awaits []awaitedScan
+// FromBucket reports whether the evidence came from a listing, not from a spec or a flag.
+func (e Evidence) FromBucket() bool { return e != NotSelected && e != NotAllowed }
+
+// Withdrawal is the decision that an allowlist goes. It never changes.
+type Withdrawal struct {
+	Evidence Evidence
+	// Since is when the evidence came.
+	Since time.Time
+	// Deadline is when the wait for a successor ends, whatever else is going on.
+	Deadline time.Time
+	// Due is set once that wait is over.
+	Due bool
 }
 
-type awaitedScan struct {
-	view   *view
-	number int
-	// wasWell is set if the view was in no trouble when the wait began.
-	wasWell bool
-}
+// final reports whether only a file that is read anew can bring the allowlist
+// back. Otherwise it is enough for a synchronizer to select its file again.
+func (w *Withdrawal) final() bool { return w.Due || w.Evidence.FromBucket() }
 
-// drop retires a slot on evidence from the bucket.
-func (s *State) drop(slot *slot) {
-	if !slot.dropped {
-		slot.dropped, slot.droppedAt = true, s.scansBegun
+// Wait says why a withdrawn allowlist is not to be deleted yet, or is empty.
+//
+// Its name may only have moved, or a differently named successor may be on its
+// way, and deleting it first would leave a workload with neither. This is the
+// only rule that delays a deletion.
+func Wait(w *World, claim *Claim, now time.Time) string {
+	if !now.Before(claim.Withdrawal.Deadline) {
+		return ""
 	}
-}
-
-// beginRemoval runs when a worker first gets to a retired slot: by then a new
-// claimant from the same scan has had its turn, and at start-up every spec is in.
-func (s *State) beginRemoval(slot *slot) {
-	slot.removal = &removal{since: s.now()}
-	for _, v := range s.views {
-		if !v.exists() {
-			continue
-		}
-		// Listings are not atomic and synchronizers poll apart, so after evidence
-		// from a bucket, each of its readers must have looked again.
-		mustLook := slot.dropped && v.bucket == slot.file.bucket && !v.stalled
-		wasWell := !v.unread && !v.unchecked
-		switch {
-		case mustLook && v.started <= slot.droppedAt:
-			s.requestScan(v)
-			slot.removal.awaits = append(slot.removal.awaits, awaitedScan{v, v.wanted, wasWell})
-		case mustLook:
-			slot.removal.awaits = append(slot.removal.awaits, awaitedScan{v, v.started, wasWell})
-		case !v.finished:
-			slot.removal.awaits = append(slot.removal.awaits, awaitedScan{v, v.wanted, wasWell})
+	for _, owner := range claim.Owners {
+		if s := w.Synchronizers[owner]; s != nil {
+			if doubt := s.ownDoubt(claim); doubt != "" {
+				return fmt.Sprintf("%s %s", owner, doubt)
+			}
 		}
 	}
-}
-
-// hold returns the longest that a retired slot may still have to wait, and
-// whether that is only for scans or writes under way.
-func (s *State) hold(slot *slot) (wait time.Duration, brief bool) {
-	if slot.removal == nil {
-		return 0, false
-	}
-	waited, concerned := s.now().Sub(slot.removal.since), s.concerned(slot)
-	looking := slices.ContainsFunc(slot.removal.awaits, func(a awaitedScan) bool {
-		return a.view.exists() && !a.view.stalled && a.view.looked < a.number
-	}) || slices.ContainsFunc(concerned, func(v *view) bool {
-		// Its own synchronizer has changed or come back since the wait began.
-		return v.exists() && !v.stalled && !v.finished
-	})
-	if looking && waited < lookLimit {
-		return lookLimit - waited, true
-	}
-	// A synchronizer in trouble may hold the successor. It gets some time, but
-	// not for ever: a revocation must go through.
-	mayHideIt := func(v *view) bool { return v.unread || slot.dropped && v.unchecked }
-	troubled := slices.ContainsFunc(concerned, func(v *view) bool {
-		if !v.exists() {
-			// It cannot look until it comes back, as a Helm hook is about to.
-			return slot.dropped
-		}
-		return v.writing > 0 || mayHideIt(v)
-	}) || slices.ContainsFunc(slot.removal.awaits, func(a awaitedScan) bool {
-		// One that has been failing all along must not slow every removal of the others.
-		return a.wasWell && a.view.exists() && mayHideIt(a.view)
-	})
-	if patience := max(s.grace, minPatience); troubled && waited < patience {
-		return patience - waited, false
-	}
-	if !slot.dropped && s.awaitsProjectCheck(slot.file) {
-		return minPatience, false
-	}
-	return 0, false
-}
-
-// awaitsProjectCheck reports whether a synchronizer selects the file, and would
-// hold it if only its bucket's project could be checked.
-func (s *State) awaitsProjectCheck(f *file) bool {
-	for _, v := range s.views {
-		if v.exists() && v.project != 0 && !v.indexed && v.selects(f) && !errors.Is(v.checkError(f), ErrWrongProject) {
-			return s.allowed.Allow(f.source())
+	// The first by name, so that the reason does not change at random.
+	awaited := ""
+	for owner, s := range w.Synchronizers {
+		if (awaited == "" || owner < awaited) && s.hasYetToList(claim, now.Add(-w.RemovalDeadline)) {
+			awaited = owner
 		}
 	}
-	return false
+	if awaited != "" {
+		return awaited + " has yet to list"
+	}
+	return ""
+}
+
+// ownDoubt says why an owner of a withdrawn allowlist may still come up with its successor.
+func (s *Synchronizer) ownDoubt(claim *Claim) string {
+	switch {
+	case s.Deleted:
+		// A Helm hook is about to.
+		return "is deleted and may come back"
+	case s.Installing > 0:
+		return "is still installing"
+	case s.Spec.Suspended:
+		return ""
+	case !s.FailingSince.IsZero():
+		return "cannot read all of its paths"
+	case !s.current(s.Listed, claim):
+		return "has yet to list"
+	}
+	matched := s.Matched()
+	for _, path := range slices.Sorted(maps.Keys(s.Paths)) {
+		if !s.Paths[path].Refused && !matched.Has(path) {
+			return fmt.Sprintf("has no file at %s", path)
+		}
+	}
+	for f := range s.Files {
+		if f.newlyBad(claim.Withdrawal) {
+			return "has a new file that cannot be installed"
+		}
+	}
+	return ""
+}
+
+// newlyBad reports whether f came with or after the withdrawal, and cannot be installed.
+func (f *File) newlyBad(withdrawal *Withdrawal) bool {
+	bad := !f.valid() || f.Conflict != nil
+	return bad && !f.ChangedAt.Before(withdrawal.Since)
+}
+
+// hasYetToList reports whether any synchronizer may still find the name's new
+// file. One that was failing before longAgo gets one try and no patience, or it
+// would slow every removal in the cluster.
+func (s *Synchronizer) hasYetToList(claim *Claim, longAgo time.Time) bool {
+	if !s.Active() || s.current(s.Listed, claim) {
+		return false
+	}
+	if s.FailingSince.IsZero() || s.FailingSince.After(longAgo) {
+		return true
+	}
+	return !s.Silent && !s.current(s.Tried, claim)
+}
+
+// current reports whether a scan that began at some time is recent enough to
+// have found the successor. Listings are not atomic and synchronizers poll
+// apart, so after evidence from a bucket each of its readers must look again.
+func (s *Synchronizer) current(began time.Time, claim *Claim) bool {
+	if claim.Withdrawal.Evidence.FromBucket() && s.Spec.Bucket == claim.File.Bucket {
+		return began.After(claim.Withdrawal.Since)
+	}
+	return !began.IsZero()
 }

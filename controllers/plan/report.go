@@ -5,68 +5,88 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
+	"github.com/allowlistsync/allowlistsync/internal/store"
 )
 
-// Report is the state of one synchronizer's files.
-type Report struct {
-	// Files is sorted by path. Its timestamps are not set.
-	Files []v1.ManagedAllowlistStatus
+// Facts is what is true of one synchronizer.
+type Facts struct {
+	// Files is sorted by path, and Removals by name.
+	Files    []FileFacts
+	Removals []RemovalFacts
 	// Refusal is why a path may not be read, if one may not.
 	Refusal string
-	// Stuck has an error for each allowlist that could not be removed.
-	Stuck []string
-	// Provisional is set while the first scan of the spec is being kept waiting.
-	Provisional bool
-	// Unfinished is set if a write has failed and others are still under way.
-	Unfinished bool
+	// Outage is set if the bucket has left some request without an answer.
+	Outage bool
 }
 
-// Report returns nil while there is nothing true to say yet: before the bucket
-// has been asked about the current spec, and while writes are going well.
-func (s *State) Report(owner string) *Report {
-	v := s.views[owner]
-	if v == nil || !v.heard || v.busy > 0 && v.failing == 0 {
-		return nil
-	}
-	report := &Report{Provisional: !v.finished, Unfinished: v.busy > 0, Files: make([]v1.ManagedAllowlistStatus, 0, len(v.files))}
-	// shown holds the paths whose failure some file's entry tells of.
-	shown := sets.New[allowlist.Path]()
-	for f := range v.files {
-		report.Files = append(report.Files, f.status(v))
-		if v.checkError(f) != nil {
-			shown.Insert(slices.Collect(allowlist.Selecting(f.name))...)
+// FileFacts is one file, or a path that gave none.
+type FileFacts struct {
+	Path  string
+	Phase v1.Phase
+	// Revision and Allowlists are what is in the cluster.
+	Revision   string
+	Allowlists []string
+	// Err is nil exactly if the file is Installed.
+	Err error
+}
+
+// RemovalFacts is a withdrawn allowlist that is still in the cluster.
+type RemovalFacts struct {
+	Name, Revision, Reason string
+	Deadline               time.Time
+	// Err is set if deleting it has failed.
+	Err error
+}
+
+// Report returns the facts about a synchronizer.
+func Report(w *World, s *Synchronizer) Facts {
+	facts := Facts{Files: make([]FileFacts, 0, len(s.Files)), Outage: s.Silent}
+	// told holds the paths whose failure some file's entry tells of.
+	told := sets.New[allowlist.Path]()
+	for f := range s.Files {
+		checkErr := s.checkError(f)
+		if checkErr != nil {
+			told.Insert(slices.Collect(allowlist.Selecting(string(f.Source.Path)))...)
 		}
+		facts.Files = append(facts.Files, w.describe(f, cmp.Or(checkErr, s.contentError(f))))
 	}
-	matched := v.matched()
-	for path, p := range v.paths {
-		if p.refused() && (report.Refusal == "" || p.err.Error() < report.Refusal) {
-			report.Refusal = p.err.Error()
-		}
+	matched := s.Matched()
+	for path, state := range s.Paths {
 		// A failed wildcard may hide files, even if other paths vouch for those known below it.
-		if !matched.Has(path) || p.err != nil && path.IsWildcard() && !shown.Has(path) {
-			report.Files = append(report.Files, v1.ManagedAllowlistStatus{
-				FilePath: string(path), Phase: v1.PhaseFailed, LastError: cmp.Or(p.err, nothingAt(v.bucket, path)).Error(),
-			})
+		mayHideFiles := state.Err != nil && path.IsWildcard() && !told.Has(path)
+		if mayHideFiles || !matched.Has(path) {
+			facts.Files = append(facts.Files, FileFacts{Path: string(path), Phase: v1.PhaseFailed, Err: cmp.Or(state.Err, s.nothingAt(path))})
 		}
 	}
-	slices.SortFunc(report.Files, func(a, b v1.ManagedAllowlistStatus) int { return cmp.Compare(a.FilePath, b.FilePath) })
-
-	for slot := range s.stuck {
-		if slices.Contains(slot.live.owners, owner) {
-			report.Stuck = append(report.Stuck, fmt.Sprintf("cannot remove %s: %v", slot.name, slot.err))
+	slices.SortFunc(facts.Files, func(a, b FileFacts) int {
+		if order := cmp.Compare(a.Path, b.Path); order != 0 {
+			return order
+		}
+		return cmp.Compare(a.Revision, b.Revision)
+	})
+	for _, file := range facts.Files {
+		facts.Outage = facts.Outage || store.IsOutage(file.Err)
+	}
+	for _, path := range s.Spec.Paths {
+		if state := s.Paths[path]; state.Refused {
+			facts.Refusal = state.Err.Error()
+			break
 		}
 	}
-	slices.Sort(report.Stuck)
-	return report
+	for _, name := range sets.List(s.Removals) {
+		facts.Removals = append(facts.Removals, describeRemoval(name, w.Names[name]))
+	}
+	return facts
 }
 
-func nothingAt(bucket string, path allowlist.Path) error {
-	source := allowlist.Source{Bucket: bucket, Path: path}
+func (s *Synchronizer) nothingAt(path allowlist.Path) error {
+	source := allowlist.Source{Bucket: s.Spec.Bucket, Path: path}
 	if path.IsWildcard() {
 		return fmt.Errorf("no .yaml, .yml or .json file found at %s; paths are case-sensitive", source)
 	}
@@ -75,66 +95,101 @@ func nothingAt(bucket string, path allowlist.Path) error {
 
 var errNotRead = errors.New("the file has not been read yet")
 
-func (f *file) status(v *view) v1.ManagedAllowlistStatus {
-	entry := v1.ManagedAllowlistStatus{FilePath: f.name}
-	// whole: everything that the file last installed is in the cluster.
-	whole := true
-	var trouble *slot
-	for slot := range f.slots {
-		if slot.retired() {
+// contentError says why a file's latest revision is not the one to install, or is nil.
+func (s *Synchronizer) contentError(f *File) error {
+	switch {
+	case f.Read == nil && s.Spec.Suspended:
+		return nil
+	case f.Read == nil:
+		return errNotRead
+	case f.Read.Err != nil:
+		return f.Read.Err
+	}
+	return cmp.Or(f.Read.Content.Err, f.Conflict)
+}
+
+// describe compares a file's claims with the cluster. err is what is wrong with the file itself.
+func (w *World) describe(f *File, err error) FileFacts {
+	facts := FileFacts{Path: string(f.Source.Path)}
+	// whole is set while everything that the file last installed is in the cluster.
+	whole, behind := true, ""
+	for name := range f.Claimed {
+		n := w.Names[name]
+		if n.Claim.Withdrawn() {
 			continue
 		}
-		if slot.intact() {
-			entry.Allowlists = append(entry.Allowlists, slot.name)
-			entry.Generation = cmp.Or(min(entry.Generation, slot.live.generation), slot.live.generation)
+		if n.Installed.from(f.Source) {
+			facts.Allowlists = append(facts.Allowlists, name)
+			facts.Revision = oldest(facts.Revision, n.Installed.Revision, n.Claim.Revision)
+		} else {
+			whole = false
 		}
-		whole = whole && slot.intact()
-		if (slot.err != nil || !slot.current()) && (trouble == nil || slot.name < trouble.name) {
-			trouble = slot
+		if n.Err != nil || !n.Installed.holds(n.Claim) {
+			behind = min(cmp.Or(behind, name), name)
 		}
 	}
-	slices.Sort(entry.Allowlists)
+	slices.Sort(facts.Allowlists)
+	if behind != "" {
+		err = withCause(err, whyBehind(behind, w.Names[behind]))
+	}
+	if f.Conflict != nil && facts.Revision == f.Read.Revision {
+		// A name was taken from under the installed version itself.
+		whole = false
+	}
 
-	err := cmp.Or(v.checkError(f), f.readErr, f.contentError())
-	if trouble != nil {
-		err = trouble.explain(err)
-	}
-	// A name was taken from under the installed version itself.
-	whole = whole && (f.blockedOn == nil || entry.Generation != f.generation)
-	switch {
+	switch facts.Err = err; {
+	case err == nil && f.Read != nil:
+		facts.Phase, facts.Revision = v1.PhaseInstalled, f.Read.Revision
 	case err == nil:
-		entry.Phase = v1.PhaseInstalled
-	case whole && len(entry.Allowlists) > 0:
-		entry.Phase, entry.LastError = v1.PhaseStale, err.Error()
+		facts.Phase = v1.PhaseInstalled
+	case whole && len(facts.Allowlists) > 0:
+		facts.Phase = v1.PhaseStale
+	case f.valid() && len(f.Definitions()) == 0:
+		facts.Phase, facts.Revision = v1.PhaseStale, f.Read.Revision
 	default:
-		entry.Phase, entry.LastError = v1.PhaseFailed, err.Error()
+		facts.Phase = v1.PhaseFailed
 	}
-	return entry
+	return facts
 }
 
-func (f *file) contentError() error {
-	switch rival := f.blockedOn; {
-	case f.content == nil:
-		return errNotRead
-	case rival == nil:
-		return f.content.err
-	case rival.file == nil:
-		return fmt.Errorf("name conflict: a WorkloadAllowlist %s exists that this operator did not install; delete it or rename one", rival.name)
-	default:
-		return fmt.Errorf("name conflict: %s is already installed from %s; remove or rename one", rival.name, rival.file.url)
+// oldest picks between two installed revisions. They have no order, except that the claimed one is the newest.
+func oldest(a, b, claimed string) string {
+	switch {
+	case a == "" || a == claimed:
+		return b
+	case b == claimed:
+		return a
 	}
+	return min(a, b)
 }
 
-// explain says why the slot is not current, beside the file's own error if it has one.
-func (slot *slot) explain(fileErr error) error {
-	err := fmt.Errorf("%s was edited in the cluster, and no good copy is at hand to restore", slot.name)
-	if slot.err != nil {
-		err = fmt.Errorf("cannot write %s: %w", slot.name, slot.err)
-	} else if slot.want.object != nil {
-		err = fmt.Errorf("%s has not been written yet", slot.name)
+func whyBehind(name string, n *Name) error {
+	switch {
+	case n.Err != nil:
+		return fmt.Errorf("cannot write %s: %w", name, n.Err)
+	case n.Claim.Definition == nil:
+		return fmt.Errorf("%s was edited in the cluster, and no good copy is at hand to restore", name)
 	}
-	if fileErr == nil {
-		return err
+	return fmt.Errorf("%s has not been written yet", name)
+}
+
+func withCause(err, cause error) error {
+	if err == nil {
+		return cause
 	}
-	return fmt.Errorf("%w; %w", fileErr, err)
+	return fmt.Errorf("%w; %w", err, cause)
+}
+
+func describeRemoval(name string, n *Name) RemovalFacts {
+	withdrawal := n.Claim.Withdrawal
+	facts := RemovalFacts{Name: name, Revision: n.Claim.Revision, Deadline: withdrawal.Deadline, Err: n.Err}
+	why := "it is being deleted"
+	switch {
+	case n.Err != nil:
+		why = "deleting it failed: " + n.Err.Error()
+	case !withdrawal.Due:
+		why = "a successor may still come, since the synchronizer " + n.Waiting
+	}
+	facts.Reason = fmt.Sprintf("%s %s; %s", n.Claim.File, withdrawal.Evidence, why)
+	return facts
 }

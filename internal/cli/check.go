@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -15,6 +14,7 @@ import (
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
+	"github.com/allowlistsync/allowlistsync/internal/crds"
 	"github.com/allowlistsync/allowlistsync/internal/gate"
 	"github.com/allowlistsync/allowlistsync/internal/policy"
 	"github.com/allowlistsync/allowlistsync/internal/text"
@@ -125,7 +125,7 @@ func (a *app) allowlistsInCluster(ctx context.Context, kubeVersion *string) (all
 	if err != nil {
 		return nil, fmt.Errorf("%w; to check without a cluster, give --allowlist", explainList(gate.Allowlist, err))
 	}
-	info, err := fetch[apiversion.Info](ctx, client.Get("/version"))
+	info, err := fetch[apiversion.Info](ctx, client.REST().Get().AbsPath("/version"))
 	if err != nil {
 		return nil, err
 	}
@@ -141,9 +141,8 @@ func (a *app) allowlistsInCluster(ctx context.Context, kubeVersion *string) (all
 	if len(others) == 0 {
 		return allowlists, nil
 	}
-	// On GKE all allowlists count. Our CRD is known by a field that Google's lacks.
-	schema, err := client.Get("/openapi/v3/apis/" + v1.GroupVersion.String()).DoRaw(ctx)
-	if err != nil || !bytes.Contains(schema, []byte("lastHandledSyncRequest")) {
+	// On GKE all allowlists count.
+	if google, err := crds.AreGoogles(ctx, client.REST()); err != nil || google {
 		return append(allowlists, others...), err
 	}
 	a.notify("warning: leaving out %s that the operator did not install, such as %s", text.Count(len(others), "allowlist"), others[0].Name)

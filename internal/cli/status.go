@@ -27,7 +27,9 @@ type synchronizerStatus struct {
 	Ready           bool                        `json:"ready"`
 	State           string                      `json:"state"`
 	Message         string                      `json:"message,omitempty"`
+	Suspended       bool                        `json:"suspended,omitempty"`
 	LastSyncAttempt *metav1.Time                `json:"lastSyncAttempt,omitempty"`
+	PendingRemovals []v1.PendingRemoval         `json:"pendingRemovals,omitempty"`
 	Files           []v1.ManagedAllowlistStatus `json:"files"`
 }
 
@@ -102,6 +104,7 @@ func statusOf(s *v1.AllowlistSynchronizer) synchronizerStatus {
 	summary := gate.FromSynchronizer(s)
 	status := synchronizerStatus{
 		Name: s.Name, Ready: summary.Unmet == "", State: stateOf(summary), LastSyncAttempt: s.Status.LastSyncAttempt,
+		Suspended: meta.IsStatusConditionTrue(s.Status.Conditions, v1.ConditionSuspended), PendingRemovals: s.Status.PendingRemovals,
 		Files: append([]v1.ManagedAllowlistStatus{}, s.Status.ManagedAllowlistStatus...),
 	}
 	if ready := meta.FindStatusCondition(s.Status.Conditions, v1.ConditionReady); ready != nil {
@@ -133,22 +136,27 @@ func printStatuses(p *printer, statuses []synchronizerStatus) {
 }
 
 func printStatus(p *printer, s synchronizerStatus) {
-	installed := 0
+	phases := map[v1.Phase]int{}
 	for _, file := range s.Files {
-		if file.Phase == v1.PhaseInstalled {
-			installed++
-		}
+		phases[file.Phase]++
 	}
 	synced := "never synced"
 	if s.LastSyncAttempt != nil {
 		synced = "last sync " + duration.HumanDuration(time.Since(s.LastSyncAttempt.Time)) + " ago"
 	}
-	p.line("%s: %s, %s/%s installed, %s", s.Name, colourState(s.State), installed, len(s.Files), synced)
+	if s.Suspended {
+		synced += ", suspended"
+	}
+	p.line("%s: %s, %s/%s installed, %s", s.Name, colourState(s.State), phases[v1.PhaseInstalled]+phases[v1.PhaseStale], len(s.Files), synced)
 	switch {
 	case s.State == string(gate.Pending):
 		p.line("  The current spec has not been synced yet. Is the controller running?")
-	case !s.Ready && installed == len(s.Files):
+	case !s.Ready && phases[v1.PhaseInstalled] == len(s.Files):
 		p.line("  %s", s.Message)
+	}
+	for _, removal := range s.PendingRemovals {
+		p.line("  %s  %s, by %s", yellow("Removing "), removal.Name, removal.Deadline.UTC().Format(time.RFC3339))
+		p.line("             %s", removal.Reason)
 	}
 	for _, file := range s.Files {
 		paint := red

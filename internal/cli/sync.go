@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
+	"github.com/allowlistsync/allowlistsync/internal/crds"
 	"github.com/allowlistsync/allowlistsync/internal/gate"
 )
 
@@ -58,12 +59,18 @@ func (a *app) sync(ctx context.Context, name string) (*v1.AllowlistSynchronizer,
 	if err != nil {
 		return nil, err
 	}
-	// Our CRD defaults this field, and Google's does not have it.
-	if before.Status.ObservedGeneration == 0 {
+	google, err := crds.AreGoogles(ctx, client.REST())
+	if err != nil {
+		return nil, err
+	}
+	if google {
 		a.notify("This cluster's controller takes no sync requests. Waiting for its next poll.")
 		return follow(ctx, client, before, func(s *v1.AllowlistSynchronizer) bool {
 			return !s.Status.LastSyncAttempt.Equal(before.Status.LastSyncAttempt)
 		})
+	}
+	if before.Suspended() {
+		return nil, no{fmt.Errorf("%s is suspended; to resume it, run: kubectl annotate allowlistsynchronizer/%[1]s %s-", name, v1.SuspendAnnotation)}
 	}
 	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, v1.SyncRequestAnnotation, time.Now().UTC().Format(time.RFC3339Nano))
 	requested, err := fetch[v1.AllowlistSynchronizer](ctx, client.Request("PATCH", synchronizers).Name(name).

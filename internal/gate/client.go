@@ -108,8 +108,8 @@ func (c *Client) Request(verb string, scope Ref) *rest.Request {
 	return c.rest.Verb(verb).AbsPath(root, r.version.String()).NamespaceIfScoped(scope.Namespace, scope.Namespace != "").Resource(r.plural)
 }
 
-// Get returns a request for any other path.
-func (c *Client) Get(path string) *rest.Request { return c.rest.Get().AbsPath(path) }
+// REST returns a client for any other path.
+func (c *Client) REST() rest.Interface { return c.rest }
 
 func (c *Client) open(ctx context.Context, scope Ref, options metav1.ListOptions) (io.ReadCloser, error) {
 	if scope.Name != "" {

@@ -29,12 +29,18 @@ func FromSynchronizer(s *v1.AllowlistSynchronizer) *Object {
 		o.Unmet = NotFound
 	case ready == nil:
 		o.Unmet = Pending
-	case meta.IsStatusConditionTrue(s.Status.Conditions, v1.ConditionStalled):
+	case isHopeless(s):
 		o.Unmet, o.Detail = Stalled, ready.Message
 	case ready.Status != metav1.ConditionTrue:
 		o.Unmet, o.Detail = NotReady, ready.Message
 	}
 	return o
+}
+
+// isHopeless reports whether no retry can make a synchronizer Ready. One that has only missed its progress deadline is worth waiting for.
+func isHopeless(s *v1.AllowlistSynchronizer) bool {
+	stalled := meta.FindStatusCondition(s.Status.Conditions, v1.ConditionStalled)
+	return stalled != nil && stalled.Status == metav1.ConditionTrue && stalled.Reason != v1.ReasonProgressDeadlineExceeded
 }
 
 // FromAllowlist summarises an allowlist, of which it reads only the metadata.

@@ -58,6 +58,7 @@ func (p *Process) Log() string {
 
 // Excerpt returns the part of a log worth showing after a failure: a crash, or else its end.
 func Excerpt(log string) string {
+	log = regexp.MustCompile(`(?m)^.*"healthz check failed".*\n`).ReplaceAllString(log, "")
 	from := max(0, len(log)-4000)
 	if crash := regexp.MustCompile(`fatal error|panic|DATA RACE`).FindStringIndex(log); crash != nil {
 		from = crash[0]
@@ -75,6 +76,12 @@ func (p *Process) Stop() error {
 		p.Kill()
 		return errors.New("the process ignored SIGTERM")
 	}
+}
+
+// Pause stops the process where it is, as a virtual machine's migration can.
+func (p *Process) Pause() (resume func()) {
+	_ = p.cmd.Process.Signal(syscall.SIGSTOP)
+	return func() { _ = p.cmd.Process.Signal(syscall.SIGCONT) }
 }
 
 // Kill sends SIGKILL and waits.
@@ -115,6 +122,8 @@ func Get(ctx context.Context, url string) (string, error) {
 }
 
 type permanent struct{ error }
+
+func (p permanent) Unwrap() error { return p.error }
 
 // Permanent marks an error that ends a Poll.
 func Permanent(err error) error { return permanent{err} }

@@ -6,6 +6,8 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
+	"time"
 
 	"k8s.io/client-go/rest"
 )
@@ -43,6 +45,16 @@ type Manager struct {
 	Probes, Metrics, Gate string
 	// Webhook is host:port, if it is on.
 	Webhook string
+}
+
+// WaitUntilSyncing waits until the manager leads and has loaded the cluster.
+func (m *Manager) WaitUntilSyncing(ctx context.Context) error {
+	return Poll(ctx, time.Minute, func() error {
+		if !strings.Contains(m.Log(), `"Syncing"`) {
+			return errors.New("the manager has not begun to sync")
+		}
+		return nil
+	})
 }
 
 // ManagerOptions says how to run a manager.

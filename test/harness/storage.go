@@ -110,7 +110,7 @@ func (s *Storage) PutObject(object Object) int64 {
 	if err != nil {
 		panic(err)
 	}
-	s.index[object.Bucket][object.Name] = listingItem{object.Bucket, stored.Name, stored.Generation, stored.Size, stored.Etag}
+	s.index[object.Bucket][object.Name] = listingItem{object.Bucket, stored.Name, stored.Generation, stored.Size, stored.Crc32c}
 	return stored.Generation
 }
 

@@ -51,12 +51,14 @@ func (r Requests) Counts() map[Kind]int {
 
 // Fault is what goes wrong with a request. The zero value is nothing.
 type Fault struct {
-	// Status is an HTTP error to answer with.
+	// Status is an HTTP status to answer with, in an error's body.
 	Status int
 	// Hang never answers.
 	Hang bool
 	// Cut drops the connection halfway through the body.
 	Cut bool
+	// Rewrite changes the body as a proxy might: the answer ends cleanly, and has no checksum.
+	Rewrite func([]byte) []byte
 	// PageSize makes a listing's page this short, as Cloud Storage may.
 	PageSize int
 }
@@ -103,6 +105,11 @@ func (s *Storage) serve(w http.ResponseWriter, r *http.Request, request Request)
 		panic(http.ErrAbortHandler)
 	case fault.Status != 0:
 		writeError(w, fault.Status, "injected "+http.StatusText(fault.Status))
+	case fault.Rewrite != nil:
+		whole := httptest.NewRecorder()
+		s.answer(whole, r, request, fault)
+		w.WriteHeader(whole.Code)
+		_, _ = w.Write(fault.Rewrite(whole.Body.Bytes()))
 	case fault.Cut:
 		whole := httptest.NewRecorder()
 		s.answer(whole, r, request, fault)
@@ -148,6 +155,7 @@ func (s *Storage) answer(w http.ResponseWriter, r *http.Request, request Request
 // listing leaves out what was not asked for, so that a field the client forgot
 // to select is as empty here as it would be in production.
 type listing struct {
+	Kind          string        `json:"kind,omitempty"`
 	NextPageToken string        `json:"nextPageToken,omitempty"`
 	Items         []listingItem `json:"items,omitempty"`
 }
@@ -157,7 +165,7 @@ type listingItem struct {
 	Name       string `json:"name,omitempty"`
 	Generation int64  `json:"generation,string,omitempty"`
 	Size       int64  `json:"size,string,omitempty"`
-	Etag       string `json:"etag,omitempty"`
+	CRC32C     string `json:"crc32c,omitempty"`
 }
 
 var fieldName = regexp.MustCompile(`\w+`)
@@ -171,7 +179,7 @@ func page(objects []listingItem, query url.Values, fault Fault) listing {
 	if fault.PageSize > 0 {
 		size = min(size, fault.PageSize)
 	}
-	var out listing
+	out := listing{Kind: selected(fields, "kind", "storage#objects")}
 	for i := range objects {
 		object := &objects[i]
 		if object.Name < query.Get("pageToken") {
@@ -186,7 +194,7 @@ func page(objects []listingItem, query url.Values, fault Fault) listing {
 			Name:       selected(fields, "name", object.Name),
 			Generation: selected(fields, "generation", object.Generation),
 			Size:       selected(fields, "size", object.Size),
-			Etag:       selected(fields, "etag", object.Etag),
+			CRC32C:     selected(fields, "crc32c", object.CRC32C),
 		})
 	}
 	return out

@@ -23,14 +23,19 @@ const enforced, warned = "enforced", "warned"
 
 func startEnforcing(t *testing.T, flags ...string) *scenario {
 	s := prepare(t, flags...)
+	s.enforce()
+	return s
+}
+
+// enforce starts the manager with its webhook in force.
+func (s *scenario) enforce() {
 	s.webhook = true
 	s.startManager()
 	for namespace, mode := range map[string]string{enforced: "enforce", warned: "warn", "default": "", harness.Namespace: ""} {
-		require.NoError(t, stack.CreateNamespace(s.ctx, namespace, mode))
+		require.NoError(s, stack.CreateNamespace(s.ctx, namespace, mode))
 	}
-	t.Cleanup(func() { require.NoError(t, stack.Unenforce(context.Background())) })
-	require.NoError(t, stack.Enforce(s.ctx, s.manager.Webhook))
-	return s
+	s.Cleanup(func() { require.NoError(s, stack.Unenforce(context.Background())) })
+	require.NoError(s, stack.Enforce(s.ctx, s.manager.Webhook))
 }
 
 // try creates an object as a dry run.

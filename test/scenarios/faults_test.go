@@ -58,6 +58,20 @@ func TestACutDownloadInstallsNothingAndIsBounded(t *testing.T) {
 	})
 }
 
+func TestADownloadThatEndsEarlyButCleanlyIsNeitherInstalledNorCached(t *testing.T) {
+	s := start(t)
+	first := harness.Allowlist("a", "one")
+	s.bucket.Put("a.yaml", first+"---\n"+harness.Allowlist("b", "one"))
+	s.bucket.Intercept(func(r harness.Request) harness.Fault {
+		return map[harness.Kind]harness.Fault{harness.Read: {Rewrite: func(body []byte) []byte { return body[:len(first)] }}}[r.Kind]
+	})
+	s.create(harness.Synchronizer("s", "a.yaml"))
+	assert.Contains(t, entry(s.reports("s", phases{"a.yaml": failed}), "a.yaml").LastError, "cut short")
+	assert.Empty(t, s.installed())
+	s.bucket.Intercept(nil)
+	s.holds(images{"a": "one", "b": "one"})
+}
+
 func TestSIGKILLInMidSync(t *testing.T) {
 	s := start(t)
 	want := s.putMany(120)
@@ -95,7 +109,7 @@ func TestFailoverRewritesNothing(t *testing.T) {
 		leader := s.manager
 		standby := s.startManager()
 		s.syncNow("s")
-		assert.NotContains(t, standby.Log(), "Starting workers")
+		assert.NotContains(t, standby.Log(), `"Syncing"`)
 		end(leader)
 		assert.True(t, harness.Ready(s.syncNow("s")))
 	}
@@ -169,4 +183,36 @@ func TestHostileFilesUnderAMemoryCap(t *testing.T) {
 	s.create(harness.Synchronizer("s", "v/*"))
 	s.reports("s", want)
 	s.stopManager()
+}
+
+func TestValidFilesPastTheBoundOnMemoryFailAndDisplaceNothing(t *testing.T) {
+	s := prepare(t, "--sync-timeout=5m")
+	s.useReleaseBuild()
+	s.startManager()
+	// Long values make these cheap for the API server, for their weight.
+	large := func(name string) string {
+		return harness.Allowlist(name, "one") + "    args: [" + strings.Repeat("x", 250<<10) + "]\n"
+	}
+	s.bucket.Put("z.yaml", large("z"))
+	s.install("first", "z.yaml")
+	for i := range 300 {
+		s.bucket.Put(fmt.Sprintf("v/%d.yaml", i), large(fmt.Sprint("a", i)))
+	}
+	s.create(harness.Synchronizer("s", "v/*"))
+	s.eventually(func(t *assert.CollectT) {
+		assert.Contains(t, condition(s.synchronizer("s"), v1.ConditionReady).Message, "limit of 64 MiB")
+	})
+	full := s.synchronizer("s").Status.Installed
+	assert.Equal(t, "259/300", full)
+
+	// A restart lets no more in, and an installed file can still change.
+	s.stopManager()
+	s.startManager()
+	assert.Equal(t, full, s.syncNow("s").Status.Installed)
+	s.bucket.Put("z.yaml", strings.Replace(large("z"), "one", "two", 1))
+	assert.True(t, harness.Ready(s.syncNow("first")))
+
+	s.setPaths("first")
+	s.ready("first")
+	assert.Equal(t, "260/300", s.syncNow("s").Status.Installed)
 }

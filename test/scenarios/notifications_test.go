@@ -66,9 +66,13 @@ func TestABurstOfNotificationsCollapses(t *testing.T) {
 	assert.Less(t, counts[harness.List], 30)
 }
 
-func TestPollingCarriesOnWhenPubSubIsDown(t *testing.T) {
+func TestAPubSubOutageIsReportedAndPollingCarriesOn(t *testing.T) {
 	s, pubsub := startNotified(t, "--poll-interval=200ms")
 	require.NoError(t, pubsub.Close())
+	s.eventually(func(t *assert.CollectT) {
+		assert.Regexp(t, "Cannot receive notifications.*Unavailable", s.manager.Log())
+		assert.NotContains(t, s.metrics(), "allowlistsync_notification_errors_total 0")
+	})
 	s.put("v/a.yaml", "a", "one")
 	s.install("s", "v/*")
 	s.put("v/a.yaml", "a", "two")

@@ -72,14 +72,18 @@ func TestMetrics(t *testing.T) {
 }
 
 func TestCredentialsMayGoMissingAndComeBack(t *testing.T) {
-	var revoked atomic.Bool
+	var (
+		revoked atomic.Bool
+		issued  atomic.Pointer[string]
+	)
+	issued.Store(new("good"))
 	tokens := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		if revoked.Load() {
 			http.Error(w, `{"error": "invalid_grant", "error_description": "the key has expired"}`, http.StatusBadRequest)
 			return
 		}
-		_, _ = w.Write([]byte(`{"access_token": "good", "token_type": "Bearer", "expires_in": 3600}`))
+		_, _ = fmt.Fprintf(w, `{"access_token": %q, "token_type": "Bearer", "expires_in": 3600}`, *issued.Load())
 	}))
 	defer tokens.Close()
 	private, err := rsa.GenerateKey(rand.Reader, 2048)
@@ -99,7 +103,7 @@ func TestCredentialsMayGoMissingAndComeBack(t *testing.T) {
 	s.put("a.yaml", "a", "one")
 	s.create(harness.Synchronizer("s", "a.yaml"))
 	lastError := entry(s.reports("s", phases{"a.yaml": failed}), "a.yaml").LastError
-	assert.Contains(t, lastError, "no usable Google credentials")
+	assert.Contains(t, lastError, "no usable credentials")
 	assert.Contains(t, lastError, "give the manager Workload Identity or a valid key")
 
 	require.NoError(t, os.WriteFile(keyFile, key, 0o600))
@@ -111,6 +115,14 @@ func TestCredentialsMayGoMissingAndComeBack(t *testing.T) {
 		assert.Contains(t, entry(s.synchronizer("s"), "a.yaml").LastError, "the key has expired")
 	})
 	revoked.Store(false)
+	s.ready("s")
+
+	// The role moves to another account. Until the key is read again, that is a 403.
+	issued.Store(new("other"))
+	s.bucket.Intercept(func(r harness.Request) harness.Fault {
+		return map[bool]harness.Fault{true: {Status: http.StatusForbidden}}[r.Authorization != "Bearer other"]
+	})
+	s.syncNow("s")
 	s.ready("s")
 
 	s.stopManager()

@@ -37,7 +37,7 @@ func TestPluginStatusAndSync(t *testing.T) {
 	assert.Contains(t, out, "z-bad: NotReady, 1/2 installed")
 	assert.Regexp(t, `^z-bad: NotReady, 1/2 installed, last sync \w+ ago
   Failed     v/z\\x1b\[2J.yaml
-             the file is empty: it holds no WorkloadAllowlist
+             the file is empty; to withdraw its allowlists, delete it or leave a comment in it
   Installed  v/a.yaml
 
 a-good: Ready, 1/1 installed, last sync \w+ ago
@@ -147,6 +147,7 @@ func (s *scenario) installGoogleCRDs() {
 		version := crd.Object["spec"].(map[string]any)["versions"].([]any)[0].(map[string]any)
 		for _, field := range []string{
 			"default", "properties.observedGeneration", "properties.installed", "properties.lastHandledSyncRequest",
+			"properties.pendingRemovals", "properties.progressDeadline",
 			"properties.managedAllowlistStatus.items.properties.allowlists",
 		} {
 			unstructured.RemoveNestedField(version, strings.Split("schema.openAPIV3Schema.properties.status."+field, ".")...)
@@ -162,6 +163,7 @@ func TestObserveOnlyBesideGooglesController(t *testing.T) {
 	assert.Contains(t, s.refusal("--observe-only"), "the CRD for AllowlistSynchronizer (auto.gke.io/v1) is not installed")
 	assert.Contains(t, s.plugin(2, "status"), "does not have the CRD")
 	s.installGoogleCRDs()
+	assert.Contains(t, s.refusal("--bucket=b"), "the CRDs are Google's, so Google's controller syncs this cluster; run with --observe-only")
 	require.NoError(t, stack.InstallArgoStandIns())
 	s.startManager()
 

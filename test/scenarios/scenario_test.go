@@ -30,6 +30,12 @@ import (
 // patience is how long a scenario waits for something that should happen at once.
 const patience = time.Minute
 
+const (
+	installed = v1.PhaseInstalled
+	failed    = v1.PhaseFailed
+	stale     = v1.PhaseStale
+)
+
 var stack *harness.Stack
 
 func TestMain(m *testing.M) {

@@ -57,6 +57,7 @@ spec:
         - --poll-interval={{ .Values.pollInterval }}
         - --sync-timeout={{ .Values.syncTimeout }}
         - --orphan-grace={{ .Values.orphanGrace }}
+        - --removal-deadline={{ .Values.removalDeadline | default "30s" }}
         {{- range $flag, $value := dict "bucket" .Values.bucket "allowed-sources" (join "," .Values.allowedSources) "subscription" .Values.subscription "storage-endpoint" .Values.storageEndpoint "anonymous" $credentials.anonymous }}
         {{- if $value }}
         - {{ printf "--%s=%v" $flag $value | quote }}

@@ -80,9 +80,6 @@ rules:
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [get, create, update]
-- apiGroups: [""]
-  resources: [events]
-  verbs: [create, patch]
 {{- if include "allowlistsync.selfSigning" . }}
 - apiGroups: [""]
   resources: [secrets]

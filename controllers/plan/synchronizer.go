@@ -1,0 +1,224 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/allowlistsync/allowlistsync/controllers/scan"
+	"github.com/allowlistsync/allowlistsync/internal/allowlist"
+	"github.com/allowlistsync/allowlistsync/internal/store"
+)
+
+var (
+	errNotAllowed = errors.New("source not allowed")
+	errNoAnswer   = fmt.Errorf("%w: no answer yet", store.ErrUnreachable)
+	errSuspended  = errors.New("the synchronizer is suspended, and this path has not been read")
+)
+
+// Spec is what a synchronizer asks for.
+type Spec struct {
+	// Bucket is empty if neither the synchronizer nor the manager names one.
+	Bucket string
+	// DefaultBucket is set if Bucket comes from the manager's --bucket.
+	DefaultBucket bool
+	Paths         []allowlist.Path
+	Project       int64
+	Suspended     bool
+	// Reported is set if a status for this very spec is already stored.
+	Reported bool
+}
+
+// Synchronizer is a spec, and how reading its bucket has gone.
+type Synchronizer struct {
+	Owner string
+	Spec  Spec
+	// Paths is nil for a synchronizer that is known only from its label.
+	Paths map[allowlist.Path]PathState
+	// Deleted is set during the grace period of one that no longer exists.
+	Deleted bool
+	// projectChecked is set while the bucket is known to belong to Spec.Project.
+	projectChecked bool
+	// followsFlag is set if it has named no bucket for as long as the manager has known it.
+	followsFlag bool
+
+	// Tried is when the latest scan of this spec began that has ended or stalled,
+	// and Listed when the latest began that read everything.
+	Tried, Listed time.Time
+	// Silent is set while the bucket keeps a scan waiting.
+	Silent bool
+	// FailingSince is zero if the latest scan read everything.
+	FailingSince time.Time
+
+	Holdings
+}
+
+// Holdings indexes what a synchronizer has to do with. It outlasts changes of the spec.
+type Holdings struct {
+	// Files are those whose Holders include the synchronizer.
+	Files sets.Set[*File]
+	// Removals are its withdrawn names that are still in the cluster.
+	Removals sets.Set[string]
+	// Installing counts its names that have yet to be created or updated.
+	Installing int
+}
+
+// PathState is how listing one path has gone.
+type PathState struct {
+	// Err is nil if the latest scan learned every file at the path.
+	Err error
+	// Refused is set if the path may not be read. Err says why.
+	Refused bool
+	// everListed is set once the path has been listed in this bucket.
+	everListed bool
+}
+
+// WithSpec returns s with a new spec, of which nothing has been read yet.
+func (s Synchronizer) WithSpec(spec Spec, config Config) Synchronizer {
+	isNew, sameBucket := s.Paths == nil, s.Spec.Bucket == spec.Bucket
+	next := Synchronizer{Owner: s.Owner, Spec: spec, Paths: make(map[allowlist.Path]PathState, len(spec.Paths)), Holdings: s.Holdings}
+	next.followsFlag = spec.DefaultBucket && (isNew || s.followsFlag)
+	next.projectChecked = s.projectChecked && sameBucket && s.Spec.Project == spec.Project
+	for _, path := range spec.Paths {
+		state, wasRead := PathState{Err: errNoAnswer}, isNew && spec.Reported
+		for earlier, before := range s.Paths {
+			if sameBucket && earlier.Covers(path) {
+				state.everListed = state.everListed || before.everListed
+				wasRead = wasRead || s.stillVouchesFor(before, spec)
+			}
+		}
+		switch err := config.refusal(allowlist.Source{Bucket: spec.Bucket, Path: path}); {
+		case err != nil:
+			state.Err, state.Refused = err, true
+		case spec.Suspended && wasRead:
+			state.Err = nil
+		case spec.Suspended:
+			state.Err = errSuspended
+		}
+		next.Paths[path] = state
+	}
+	return next
+}
+
+// stillVouchesFor reports whether what s last learned of a path holds for a new spec of the same bucket.
+func (s Synchronizer) stillVouchesFor(path PathState, spec Spec) bool {
+	return path.Err == nil && !s.Deleted && s.Spec.Project == spec.Project
+}
+
+func (c Config) refusal(source allowlist.Source) error {
+	switch {
+	case source.Bucket == "":
+		return fmt.Errorf("%w: no bucket is named; set spec.bucketName or the manager's --bucket", errNotAllowed)
+	case !c.Allowed.Allow(source):
+		return fmt.Errorf("%w: %s is outside the manager's --allowed-sources", errNotAllowed, source)
+	}
+	return nil
+}
+
+// After returns s as it is once a scan, begun at began, has given a listing.
+func (s Synchronizer) After(listing scan.Listing, began, now time.Time) Synchronizer {
+	s.Paths = maps.Clone(s.Paths)
+	anyListed, failed := false, listing.Interim
+	for path, err := range listing.Paths {
+		s.Paths[path] = PathState{Err: err, everListed: err == nil || s.Paths[path].everListed}
+		anyListed, failed = anyListed || err == nil, failed || err != nil
+	}
+	for _, file := range listing.Files {
+		failed = failed || file.Err != nil
+	}
+	// A scan lists nothing until the project has been checked.
+	if anyListed || !listing.Interim {
+		s.projectChecked = anyListed
+	}
+	s.Tried, s.Silent = began, listing.Interim
+	switch {
+	case !failed:
+		s.Listed, s.FailingSince = began, time.Time{}
+	case s.FailingSince.IsZero():
+		s.FailingSince = now
+	}
+	return s
+}
+
+// Active reports whether s scans its bucket.
+func (s *Synchronizer) Active() bool { return !s.Deleted && !s.Spec.Suspended }
+
+// Following reports whether s takes new revisions of the files at the paths that
+// it may read, whichever synchronizer finds them.
+func (s *Synchronizer) Following() bool {
+	return s.Active() && (s.Spec.Project == 0 || s.projectChecked)
+}
+
+// Selects reports whether one of the paths, allowed or not, selects an object.
+func (s *Synchronizer) Selects(object string) bool {
+	for path := range allowlist.Selecting(object) {
+		if _, has := s.Paths[path]; has {
+			return true
+		}
+	}
+	return false
+}
+
+// keeps reports whether s still wants a file whose allowlists bear its label.
+// That takes less than following the file: an error must remove nothing.
+func (s *Synchronizer) keeps(file allowlist.Source, config Config) bool {
+	allowed := config.Allowed.Allow(file)
+	if s.Paths == nil {
+		return allowed
+	}
+	selected, listed := false, false
+	for path := range allowlist.Selecting(string(file.Path)) {
+		state, has := s.Paths[path]
+		selected, listed = selected || has, listed || state.everListed
+	}
+	switch {
+	case !selected:
+		return false
+	case file.Bucket == s.Spec.Bucket:
+		return allowed
+	case s.followsFlag && !listed:
+		// --bucket has changed, perhaps by mistake.
+		return allowed || config.AllowedByDefault
+	}
+	return false
+}
+
+// checkError says why the latest scan tells nothing of a file, or is nil.
+func (s *Synchronizer) checkError(f *File) error {
+	var first error
+	for path := range allowlist.Selecting(string(f.Source.Path)) {
+		state, has := s.Paths[path]
+		if has && state.Err == nil {
+			return nil
+		}
+		if first == nil {
+			first = state.Err
+		}
+	}
+	return first
+}
+
+// Matched returns the paths that select at least one of the synchronizer's files.
+func (s *Synchronizer) Matched() sets.Set[allowlist.Path] {
+	matched := sets.New[allowlist.Path]()
+	for f := range s.Files {
+		for path := range allowlist.Selecting(string(f.Source.Path)) {
+			if _, has := s.Paths[path]; has {
+				matched.Insert(path)
+			}
+		}
+		if len(matched) == len(s.Paths) {
+			break
+		}
+	}
+	return matched
+}
+
+// Keeps reports whether a synchronizer would keep a file whose allowlists bear its label.
+func Keeps(w *World, owner string, file allowlist.Source) bool {
+	s := w.Synchronizers[owner]
+	return s != nil && s.keeps(file, w.Config)
+}

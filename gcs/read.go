@@ -1,0 +1,100 @@
+package gcs
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/base64"
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/allowlistsync/allowlistsync/internal/store"
+)
+
+// gzipOverhead is more than gzip adds to the largest file that it cannot shrink.
+const gzipOverhead = 512
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// Read returns exactly that revision of the object. It holds little more than
+// object.Size in memory, so the caller bounds that.
+func (c *Client) Read(ctx context.Context, bucket string, object store.Object) (body store.Body, err error) {
+	generation, err := strconv.ParseInt(object.Revision, 10, 64)
+	if err != nil {
+		return body, fmt.Errorf("%q is not a Cloud Storage generation", object.Revision)
+	}
+	call := c.api.Objects.Get(bucket, object.Name).Context(ctx).Generation(generation)
+	err = c.do(ctx, request{read, bucket, object.Name}, func() error {
+		response, err := call.Download()
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		body, err = verifiedBody(response, object)
+		return err
+	})
+	return body, err
+}
+
+func verifiedBody(response *http.Response, object store.Object) (store.Body, error) {
+	if generation := response.Header.Get("X-Goog-Generation"); generation != "" && generation != object.Revision {
+		return store.Body{}, badAnswer("it is of another generation than the one listed")
+	}
+	if object.Checksum == "" {
+		object.Checksum = checksumIn(response.Header)
+	}
+	data, err := readUpTo(response.Body, object.Size+gzipOverhead)
+	if err != nil {
+		return store.Body{}, fmt.Errorf("the download was cut short: %w", err)
+	}
+	gzipped := response.Header.Get("Content-Encoding") == "gzip"
+	if err = verify(data, object); err == nil || !gzipped {
+		return store.Body{Bytes: data, Gzipped: gzipped}, err
+	}
+	// A proxy may have compressed an object that is not stored so.
+	if unpacked, unpackErr := gunzip(data, object.Size+1); unpackErr == nil && verify(unpacked, object) == nil {
+		return store.Body{Bytes: unpacked}, nil
+	}
+	return store.Body{}, err
+}
+
+func verify(data []byte, object store.Object) error {
+	sum := base64.StdEncoding.EncodeToString(binary.BigEndian.AppendUint32(nil, crc32.Checksum(data, castagnoli)))
+	switch size := int64(len(data)); {
+	case size < object.Size:
+		return badAnswer(fmt.Sprintf("the download was cut short, at %d of the %d bytes listed", size, object.Size))
+	case size > object.Size:
+		return badAnswer(fmt.Sprintf("the download is longer than the %d bytes listed", object.Size))
+	case object.Checksum != "" && sum != object.Checksum:
+		return badAnswer("the download does not have the checksum listed")
+	}
+	return nil
+}
+
+func checksumIn(header http.Header) string {
+	for hash := range strings.SplitSeq(strings.Join(header.Values("X-Goog-Hash"), ","), ",") {
+		if sum, found := strings.CutPrefix(strings.TrimSpace(hash), "crc32c="); found {
+			return sum
+		}
+	}
+	return ""
+}
+
+func gunzip(data []byte, limit int64) ([]byte, error) {
+	reader, err := gzip.NewReader(bytes.NewReader(data))
+	if err != nil {
+		return nil, err
+	}
+	return readUpTo(reader, limit)
+}
+
+func readUpTo(reader io.Reader, limit int64) ([]byte, error) {
+	buffer := bytes.NewBuffer(make([]byte, 0, limit+bytes.MinRead))
+	_, err := buffer.ReadFrom(io.LimitReader(reader, limit))
+	return buffer.Bytes(), err
+}

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -27,6 +29,10 @@ import (
 const (
 	patience = 20 * time.Second
 	grace    = 400 * time.Millisecond
+	// removalDeadline is about as long as a round's steps.
+	removalDeadline = 500 * time.Millisecond
+	// revocationSlack is for the requests that follow the deadline, on a busy machine.
+	revocationSlack = 5 * time.Second
 	// marker is a foreign allowlist. Touching it shows how far the watch has come.
 	marker = "marker"
 )
@@ -38,6 +44,9 @@ var (
 
 	errWantedDeleted = errors.New("an allowlist that is still wanted was deleted")
 	errBadInstall    = errors.New("something was installed that never was a valid file in an allowed source")
+	errNotAskedFor   = errors.New("something was installed that no synchronizer which reads the bucket asked for")
+	errNotRevoked    = errors.New("a revoked allowlist is still there after its deadline")
+	errReturned      = errors.New("a revoked allowlist came back")
 	errUntrueReady   = errors.New("a synchronizer was Ready with content that is not in the cluster")
 	errUnsettled     = errors.New("the cluster did not settle to the model")
 )
@@ -69,6 +78,9 @@ type run struct {
 	bucket  *harness.Storage
 	api     *harness.Proxy
 	manager *harness.Manager
+	// deposed is a leader that has been paused, and wake lets it go on.
+	deposed *harness.Manager
+	wake    func()
 	thaw    func()
 	history history
 	marker  *v1.WorkloadAllowlist
@@ -79,29 +91,37 @@ type run struct {
 	// tampered holds the resourceVersions that the test wrote and the UIDs that it deleted.
 	tampered map[string]bool
 
-	// worlds and log cover the present round.
-	worlds []world
-	log    []string
+	// These cover the present round.
+	began     time.Time
+	recreated bool
+	worlds    []world
+	log       []string
 }
 
 func explore(t *testing.T, binary string, seed uint64, steps int) (err error) {
 	r := &run{
 		ctx: t.Context(), random: rand.New(rand.NewPCG(seed, 0)), binary: binary, thaw: func() {},
 		marker:  &v1.WorkloadAllowlist{ObjectMeta: metav1.ObjectMeta{Name: marker}},
-		world:   world{map[string]upload{}, map[string][]string{}},
+		world:   world{map[string]upload{}, map[string]spec{}},
 		uploads: map[string]upload{}, generations: map[int64]upload{}, tampered: map[string]bool{},
 	}
 	require.NoError(t, stack.Clear(r.ctx))
 	r.bucket, err = harness.StartStorage()
 	require.NoError(t, err)
 	defer r.bucket.Stop()
+	r.bucket.Intercept(standingFault)
 	r.api, err = harness.StartProxy(stack.ManagerConfig)
 	require.NoError(t, err)
 	defer r.api.Stop()
 	require.NoError(t, stack.Client.Create(r.ctx, r.marker))
 	require.NoError(t, errors.Join(r.history.record(r.ctx, &v1.WorkloadAllowlistList{}), r.history.record(r.ctx, &v1.AllowlistSynchronizerList{})))
 	require.NoError(t, r.startManager())
-	defer func() { r.manager.Kill() }()
+	defer func() {
+		r.manager.Kill()
+		if r.deposed != nil {
+			r.deposed.Kill()
+		}
+	}()
 
 	for taken, start := 0, (cluster{}); taken < steps; {
 		n := 1 + r.random.IntN(16)
@@ -115,20 +135,53 @@ func explore(t *testing.T, binary string, seed uint64, steps int) (err error) {
 	return nil
 }
 
+// startManager starts one that leads at once, as if the last one's lease had run out.
 func (r *run) startManager() error {
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: harness.Namespace, Name: "allowlistsync"}}
+	if err := stack.Client.Delete(r.ctx, lease); client.IgnoreNotFound(err) != nil {
+		return err
+	}
 	manager, err := stack.StartManager(r.ctx, harness.ManagerOptions{
 		Storage: r.bucket, Config: r.api.Config, Command: []string{r.binary},
-		Flags: []string{allowedSources, "--poll-interval=60ms", "--sync-timeout=1500ms", "--orphan-grace=" + grace.String()},
-		Env:   []string{"GORACE=halt_on_error=1"},
+		Flags: []string{
+			allowedSources, "--leader-elect", "--poll-interval=60ms", "--sync-timeout=1500ms",
+			"--orphan-grace=" + grace.String(), "--removal-deadline=" + removalDeadline.String(),
+		},
+		Env: []string{"GORACE=halt_on_error=1"},
 	})
-	if err == nil {
-		r.manager = manager
+	if err != nil {
+		return err
 	}
-	return err
+	r.manager = manager
+	return manager.WaitUntilSyncing(r.ctx)
+}
+
+// passLead pauses the leader now and then, and starts another. The paused one
+// misses a whole round, and wakes at the start of the next. Its clock says that it still leads.
+func (r *run) passLead() (woken *harness.Manager, err error) {
+	switch pause := r.random.IntN(20) == 0; {
+	case r.deposed != nil:
+		r.wake()
+		woken, r.deposed = r.deposed, nil
+		r.log = append(r.log, "wake the paused leader")
+	case pause:
+		r.deposed, r.wake = r.manager, r.manager.Pause()
+		r.log = append(r.log, "pause the leader")
+		err = r.startManager()
+	}
+	return woken, err
 }
 
 func (r *run) round(start cluster, steps int) (cluster, error) {
-	r.worlds, r.log = []world{r.world.clone()}, nil
+	r.worlds, r.log, r.recreated = []world{r.world.clone()}, nil, false
+	woken, err := r.passLead()
+	if err != nil {
+		return nil, err
+	}
+	if woken != nil {
+		defer woken.Kill()
+	}
+	r.began = time.Now()
 	// An edit that the manager never saw, of an allowlist whose file is broken,
 	// cannot be undone. So a round has edits or restarts, not both.
 	mayRestart := r.random.IntN(3) == 0
@@ -138,7 +191,7 @@ func (r *run) round(start cluster, steps int) (cluster, error) {
 		}
 		time.Sleep(pick(r.random, []time.Duration{0, 0, 2, 10, 40}) * time.Millisecond)
 	}
-	r.bucket.Intercept(nil)
+	r.bucket.Intercept(standingFault)
 	r.api.Intercept(nil)
 	r.thaw()
 
@@ -159,10 +212,16 @@ func (r *run) settle() (end cluster, err error) {
 	if err := r.syncAll(); err != nil {
 		return nil, err
 	}
+	// Every synchronizer has now had its evidence, and some may be failing for good.
+	revokeBy := time.Now().Add(grace + removalDeadline + revocationSlack)
 	// A write whose answer was lost may be repeated once more, so calm is waited for too.
 	err = harness.Poll(r.ctx, patience, func() error {
 		r.api.TakeCalls()
-		if end, err = r.compare(); err != nil {
+		end, err = r.compare()
+		if errors.Is(err, errNotRevoked) && time.Now().After(revokeBy) {
+			return harness.Permanent(err)
+		}
+		if err != nil {
 			return err
 		}
 		if err := r.syncAll(); err != nil {
@@ -192,6 +251,9 @@ func (r *run) syncAll() error {
 		var list v1.AllowlistSynchronizerList
 		err := stack.Client.List(r.ctx, &list)
 		for _, sync := range list.Items {
+			if sync.Suspended() && meta.IsStatusConditionTrue(sync.Status.Conditions, v1.ConditionSuspended) && sync.CurrentReady() != nil {
+				continue
+			}
 			if sync.Status.LastHandledSyncRequest != request {
 				return fmt.Errorf("%w: %s has not handled a sync request", errUnsettled, sync.Name)
 			}
@@ -218,8 +280,11 @@ func (r *run) compare() (cluster, error) {
 		return nil, fmt.Errorf("%w, in %v", err, c)
 	}
 	for _, sync := range synchronizers.Items {
-		if want := r.world.ready(sync.Name, c); harness.Ready(&sync) != want {
+		if want := r.world.ready(sync.Name, c); harness.Ready(&sync) != want && !sync.Suspended() {
 			return nil, fmt.Errorf("%s should have Ready=%t, in %v: %+v", sync.Name, want, c, sync.Status)
+		}
+		if len(sync.Status.PendingRemovals) > 0 {
+			return nil, fmt.Errorf("%s still shows %+v, in %v", sync.Name, sync.Status.PendingRemovals, c)
 		}
 	}
 	return c, nil

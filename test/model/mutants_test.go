@@ -25,16 +25,21 @@ func TestTheModelCatchesABrokenRule(t *testing.T) {
 		file, line, broken string
 		want               error
 	}{
-		"a failed listing counts as empty": {"scan.go", "done && err == nil {", "done || err == nil {", errWantedDeleted},
-		"every source is allowed":          {"view.go", "case !s.allowed.Allow(source):", "case false:", errBadInstall},
-		"a write is taken for granted":     {"report.go", "if trouble != nil {", "if entry.Generation = f.generation; false {", errUntrueReady},
-		"edits are not undone":             {"live.go", "allowlist.Digest(a),", "a.Annotations[v1.DigestAnnotation],", errUnsettled},
+		"a failed listing counts as empty": {"controllers/scan/listing.go", "done && err == nil {", "done || err == nil {", errWantedDeleted},
+		"no successor is waited for":       {"controllers/plan/removal.go", "if !now.Before(claim.Withdrawal.Deadline) {", "if true {", errWantedDeleted},
+		"the wait has no deadline":         {"controllers/plan/removal.go", "if !now.Before(claim.Withdrawal.Deadline) {", "if false {", errNotRevoked},
+		"every source is allowed":          {"internal/allowlist/path.go", "allowed.Bucket == source.Bucket && ", "true || ", errBadInstall},
+		"a short download is used":         {"gcs/read.go", "err == nil || !gzipped {", "true { err = nil", errBadInstall},
+		"the project is not checked":       {"controllers/scan/round.go", "case number != r.Project:", "case number < 0:", errUnsettled},
+		"a write is taken for granted":     {"controllers/plan/report.go", `if behind != "" {`, "if false {", errUntrueReady},
+		"edits are not undone":             {"controllers/plan/installed.go", "allowlist.Intact(a),", "true,", errUnsettled},
+		"a paused leader writes":           {"controllers/lease.go", "if l == nil {", "if true {", errReturned},
 	} {
 		t.Run(name, func(t *testing.T) {
-			dir, original := t.TempDir(), harness.Path("controllers", "plan", m.file)
+			dir, original := t.TempDir(), harness.Path(m.file)
 			source := harness.ReadFile(t, original)
 			require.Equal(t, 1, strings.Count(source, m.line), "the line to break has changed")
-			mutant, overlay := filepath.Join(dir, m.file), filepath.Join(dir, "overlay.json")
+			mutant, overlay := filepath.Join(dir, "mutant.go"), filepath.Join(dir, "overlay.json")
 			require.NoError(t, os.WriteFile(mutant, []byte(strings.Replace(source, m.line, m.broken, 1)), 0o600))
 			require.NoError(t, os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace":{%q:%q}}`, original, mutant), 0o600))
 			binary, err := harness.BuildRelease("manager", dir, "-overlay="+overlay)

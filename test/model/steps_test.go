@@ -1,10 +1,12 @@
 package model
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -27,9 +29,13 @@ func (r *run) note(format string, args ...any) {
 // does, so a seed repeats the steps, though not their timing.
 func (r *run) step(mayRestart bool) error {
 	file, other, name, sync := pick(r.random, fileNames), pick(r.random, fileNames), pick(r.random, names), pick(r.random, syncNames)
-	paths := make([]string, pick(r.random, []int{0, 1, 1, 1, 2, 2, 3}))
-	for i := range paths {
-		paths[i] = pick(r.random, pathChoice)
+	next := spec{
+		paths:     make([]string, pick(r.random, []int{0, 1, 1, 1, 2, 2, 3})),
+		project:   pick(r.random, []int64{0, 0, 0, 0, 0, harness.ProjectNumber, harness.ProjectNumber, wrongProject}),
+		suspended: r.world.specs[sync].suspended,
+	}
+	for i := range next.paths {
+		next.paths[i] = pick(r.random, pathChoice)
 	}
 	variant := r.random.IntN(4)
 	before, exists := r.world.files[file]
@@ -39,25 +45,30 @@ func (r *run) step(mayRestart bool) error {
 
 	switch roll := r.random.IntN(100); {
 	case roll < 26:
-		r.upload(file, name, variant%2 == 0)
+		r.upload(upload{file: file, names: []string{name, "second-" + strings.ReplaceAll(file, "/", "-")}[:1+variant%2]})
 	case roll < 32:
-		r.upload(file, "", false)
+		r.upload(upload{file: file, broken: variant > 0})
 	case roll < 39:
 		r.remove(file)
 	case roll < 50:
 		if exists && other != file && len(before.names) > 0 {
-			r.upload(other, before.names[0], false)
+			r.upload(upload{file: other, names: before.names[:1]})
 			r.remove(file)
 		}
+	case roll < 57:
+		return r.setSpec(sync, next)
 	case roll < 60:
-		return r.setSpec(sync, paths)
+		next = r.world.specs[sync]
+		next.suspended = !next.suspended && variant > 0
+		return r.setSpec(sync, next)
 	case roll < 62:
 		return r.deleteSync(sync)
 	case roll < 68:
 		if variant > 1 {
-			paths = r.world.specs[sync]
+			next = r.world.specs[sync]
 		}
-		return r.recreate(sync, paths)
+		next.suspended = false
+		return r.recreate(sync, next)
 	case roll < 79:
 		r.bucketFaults()
 	case roll < 86:
@@ -83,18 +94,11 @@ func (r *run) step(mayRestart bool) error {
 	return nil
 }
 
-// upload stores a broken file if name is empty.
-func (r *run) upload(file, name string, twoDocuments bool) {
-	u := upload{file: file, image: fmt.Sprintf("image-%d", len(r.uploads))}
-	if name != "" {
-		u.names = []string{name}
-	}
-	if twoDocuments {
-		u.names = append(u.names, "second-"+strings.ReplaceAll(file, "/", "-"))
-	}
-	u.generation = r.bucket.Put(file, u.text())
-	r.uploads[u.image], r.generations[u.generation], r.world.files[file] = u, u, u
-	r.note("upload %s %v %s", file, u.names, u.image)
+func (r *run) upload(u upload) {
+	u.image = fmt.Sprintf("image-%d", len(r.uploads))
+	u.generation = r.bucket.Put(u.file, u.text())
+	r.uploads[u.image], r.generations[u.generation], r.world.files[u.file] = u, u, u
+	r.note("upload %+v", u)
 }
 
 func (r *run) remove(file string) {
@@ -103,14 +107,20 @@ func (r *run) remove(file string) {
 	r.note("delete %s", file)
 }
 
-func (r *run) setSpec(sync string, paths []string) error {
+func (r *run) setSpec(sync string, next spec) error {
 	_, exists := r.world.specs[sync]
-	r.world.specs[sync] = paths
-	r.note("set %s to %v", sync, paths)
+	r.world.specs[sync] = next
+	r.note("set %s to %+v", sync, next)
+	object := harness.Synchronizer(sync, next.paths...)
+	object.Spec.ProjectNumber = next.project
+	object.Annotations = map[string]string{v1.SuspendAnnotation: strconv.FormatBool(next.suspended)}
 	if !exists {
-		return stack.Client.Create(r.ctx, harness.Synchronizer(sync, paths...))
+		return stack.Client.Create(r.ctx, object)
 	}
-	return stack.Client.Patch(r.ctx, harness.Synchronizer(sync, paths...), client.MergeFrom(harness.Synchronizer(sync, "before")))
+	// Every field differs from this one's, so the patch sets them all.
+	other := harness.Synchronizer(sync, "other")
+	other.Spec.ProjectNumber, other.Annotations = 1, map[string]string{v1.SuspendAnnotation: "other"}
+	return stack.Client.Patch(r.ctx, object, client.MergeFrom(other))
 }
 
 func (r *run) deleteSync(sync string) error {
@@ -120,13 +130,14 @@ func (r *run) deleteSync(sync string) error {
 }
 
 // recreate is one step to the model, unless the machine was too slow for the grace period.
-func (r *run) recreate(sync string, paths []string) error {
+func (r *run) recreate(sync string, next spec) error {
+	r.recreated = true
 	began, absent := time.Now(), len(r.worlds)
 	if err := r.deleteSync(sync); err != nil {
 		return err
 	}
 	time.Sleep(10 * time.Millisecond)
-	err := r.setSpec(sync, paths)
+	err := r.setSpec(sync, next)
 	if time.Since(began) < grace {
 		r.worlds[absent] = r.worlds[absent+1]
 	}
@@ -166,10 +177,28 @@ func (r *run) dice() func(n int) int {
 	}
 }
 
+func standingFault(request harness.Request) harness.Fault {
+	if request.Name == deniedPrefix {
+		return harness.Fault{Status: http.StatusForbidden}
+	}
+	return harness.Fault{}
+}
+
+// endEarly cuts a body so that what is left is well-formed.
+func endEarly(body []byte) []byte {
+	if file, _, found := bytes.Cut(body, []byte("    securityContext:")); found {
+		return file
+	}
+	return []byte("{}")
+}
+
 func (r *run) bucketFaults() {
 	roll, odds := r.dice(), pick(r.random, []int{1, 2, 5})
 	r.note("fail 1 in %d bucket requests", odds)
 	r.bucket.Intercept(func(request harness.Request) harness.Fault {
+		if fault := standingFault(request); fault.Status != 0 {
+			return fault
+		}
 		// Short pages and slow reads let files change in the middle of a scan.
 		time.Sleep(time.Duration(roll(8)) * time.Millisecond)
 		if roll(odds) != 0 || request.Kind == harness.List && !request.LaterPage && roll(2) == 0 {
@@ -180,8 +209,9 @@ func (r *run) bucketFaults() {
 		}
 		return []harness.Fault{
 			{Status: http.StatusForbidden}, {Status: http.StatusNotFound}, {Status: http.StatusTooManyRequests},
-			{Status: http.StatusServiceUnavailable}, {Cut: true},
-		}[roll(5)]
+			{Status: http.StatusServiceUnavailable}, {Cut: true}, {Status: http.StatusNoContent}, {Status: http.StatusOK},
+			{Rewrite: endEarly}, {Rewrite: endEarly},
+		}[roll(9)]
 	})
 }
 
@@ -189,7 +219,10 @@ func (r *run) apiFaults() {
 	roll, odds := r.dice(), pick(r.random, []int{1, 2, 5})
 	r.note("fail 1 in %d API requests", odds)
 	r.api.Intercept(func(call harness.Call) harness.APIFault {
-		if call.Verb == "list" || call.Verb == "watch" || call.Group != v1.GroupVersion.Group || roll(odds) != 0 {
+		if call.Name == "" && call.Verb == "list" {
+			return harness.APIFault{}
+		}
+		if call.Verb == "watch" || call.Group != v1.GroupVersion.Group || roll(odds) != 0 {
 			return harness.APIFault{}
 		}
 		return []harness.APIFault{

@@ -78,6 +78,9 @@ type Controller struct {
 	// reporting counts the status writes under way; reportBacklog waits for a place among them.
 	reporting     int
 	reportBacklog sets.Set[string]
+	// heldNews has the synchronizers whose Events are lined up, the first of them at heldSince.
+	heldNews  sets.Set[*synchronizer]
+	heldSince time.Time
 	// looks has the time after which each bucket must be looked at again, and surveying the buckets being surveyed.
 	looks           map[string]time.Time
 	surveying       sets.Set[string]
@@ -107,6 +110,7 @@ func Setup(mgr manager.Manager, store scan.Store, options Options) (*Controller,
 		dueOwners:     sets.New[string](),
 		dueNames:      sets.New[string](),
 		reportBacklog: sets.New[string](),
+		heldNews:      sets.New[*synchronizer](),
 		looks:         map[string]time.Time{},
 		surveying:     sets.New[string](),
 	}
@@ -170,6 +174,7 @@ func (c *Controller) settle() {
 		}
 	}
 	c.startReports(now)
+	c.releaseNews(now)
 }
 
 // post has the Controller's goroutine run f.

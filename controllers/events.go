@@ -2,6 +2,7 @@ package controllers
 
 import (
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -19,6 +20,8 @@ const (
 	namedInEvent = 5
 	// maxNote is the API server's limit on an Event's text.
 	maxNote = 1024
+	// newsPatience is how long the Events of finished syncs give way to the writes of others.
+	newsPatience = 10 * time.Second
 )
 
 // The reasons of the Events that tell of writes.
@@ -36,7 +39,7 @@ type news map[string]sets.Set[string]
 func (c *Controller) tellOfWrite(name string, r request, stored metav1.ObjectMeta) {
 	var reason string
 	switch {
-	case r.Verb == plan.Delete && len(r.Installed.Finalizers) > 0:
+	case r.Verb == plan.Delete && len(r.Installed.Finalizers) > 0, r.Verb == plan.Unblock && len(stored.Finalizers) > 0:
 		// It is still there.
 		return
 	case r.Verb == plan.Delete || r.Verb == plan.Unblock:
@@ -78,6 +81,29 @@ func (r *reporter) note(reason, name string) {
 		r.news[reason] = sets.New[string]()
 	}
 	r.news[reason].Insert(name)
+}
+
+// holdNews lines up a synchronizer's Events, now that its status is stored.
+func (c *Controller) holdNews(s *synchronizer) {
+	if s.news == nil {
+		return
+	}
+	if len(c.heldNews) == 0 {
+		c.heldSince = time.Now()
+	}
+	c.heldNews.Insert(s)
+}
+
+// releaseNews records the Events that are lined up, once no release waits for the API server.
+func (c *Controller) releaseNews(now time.Time) {
+	busy := c.writing > 0 || c.reporting > 0
+	if busy && now.Sub(c.heldSince) < newsPatience {
+		return
+	}
+	for s := range c.heldNews {
+		c.tellNews(s)
+	}
+	clear(c.heldNews)
 }
 
 // tellNews records one Event for each kind of write.

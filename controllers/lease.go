@@ -95,12 +95,13 @@ func (l *Lease) Update(ctx context.Context, record resourcelock.LeaderElectionRe
 }
 
 func (l *Lease) write(ctx context.Context, record resourcelock.LeaderElectionRecord, send func(context.Context, resourcelock.LeaderElectionRecord) error) error {
+	// This stops a release too, which would clear the new leader's lease.
+	if l.lost.Load() {
+		return errNotLeading
+	}
 	if record.HolderIdentity != l.Identity() {
 		l.lose()
 		return send(ctx, record)
-	}
-	if l.lost.Load() {
-		return errNotLeading
 	}
 	sentAt := time.Now()
 	err := send(ctx, record)

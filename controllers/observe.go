@@ -141,7 +141,8 @@ func (c *Controller) confirm(name string, a *allowlistState) {
 	a.unconfirmed = nil
 	c.ledger.SetUnsure(name, false)
 	next := c.ledger.Next(name)
-	if next.Verb == plan.Update && next.Claim == sent.Claim && next.Installed.ResourceVersion == sent.version {
+	repeats := next.Verb == plan.Update || next.Verb == plan.Unblock
+	if repeats && sent.Verb != plan.Delete && next.Claim == sent.Claim && next.Installed.ResourceVersion == sent.version {
 		c.fail(name, a, sent.Step, errAltered)
 	}
 }

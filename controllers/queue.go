@@ -2,15 +2,19 @@ package controllers
 
 import "math/bits"
 
-// urgent is the class of deletions, repairs and reads.
-const urgent = 0
+const (
+	// urgent is the class of deletions, repairs and reads.
+	urgent = 0
+	// last is that of retries, which may each hang for as long as a request can.
+	last = bits.UintSize
+)
 
 // classOf ranks a write by the size of the batch that it came in, so that a
 // small change never waits behind a large one.
 func classOf(batch int) int { return bits.Len(uint(batch)) } //nolint:gosec // A length.
 
 // queue holds names, first in and first out within each class. The lowest class goes first.
-type queue struct{ classes [bits.UintSize + 1][]string }
+type queue struct{ classes [last + 1][]string }
 
 func (q *queue) push(name string, class int) { q.classes[class] = append(q.classes[class], name) }
 

@@ -15,6 +15,8 @@ const (
 	reportWorkers = 16
 	// removalPatience is how long a status waits for a removal before it shows it as pending. Most take one listing.
 	removalPatience = time.Second
+	// failingSpacing keeps the retries of many failing writes from each costing a pass over all files.
+	failingSpacing = 250 * time.Millisecond
 )
 
 // reporter is the state of a synchronizer's status writes. There is one at a time.
@@ -22,6 +24,8 @@ type reporter struct {
 	reporting   bool
 	reportRetry backoff
 	reportAlarm alarm
+	// builtAt is when a status was last worked out, and workingSince when the writes under way began.
+	builtAt, workingSince time.Time
 	// frozen is set while it is suspended.
 	frozen status.Frozen
 	news   news
@@ -44,15 +48,25 @@ func (c *Controller) startReports(now time.Time) {
 // that a sync which goes well costs one write. It returns when to look again even if nothing happens.
 func (c *Controller) report(s *synchronizer, now time.Time) (wake time.Time) {
 	progress, object, attempt := c.ledger.Progress(s.owner), s.object(), s.attempt
-	// Writes that time out can take minutes, and Ready must not stand for that long.
-	mustDropReady := progress.Failing && object.Ready()
+	switch {
+	case !progress.Working:
+		s.workingSince = time.Time{}
+	case s.workingSince.IsZero():
+		s.workingSince = now
+	}
+	// Writes that time out or queue can take minutes, and Ready must not stand for that long.
+	overdueAt := s.workingSince.Add(requestTimeout)
 	switch {
 	case !progress.Heard:
 		return time.Time{}
 	case now.Before(s.reportRetry.until):
 		return s.reportRetry.until
-	case progress.Working && !mustDropReady:
+	case progress.Failing && now.Before(s.builtAt.Add(failingSpacing)):
+		return s.builtAt.Add(failingSpacing)
+	case progress.Working && !object.Ready():
 		return time.Time{}
+	case progress.Working && !progress.Failing && now.Before(overdueAt):
+		return overdueAt
 	case progress.Working:
 		attempt = status.Attempt{}
 	case now.Before(progress.WithdrawnAt.Add(removalPatience)):
@@ -60,6 +74,7 @@ func (c *Controller) report(s *synchronizer, now time.Time) (wake time.Time) {
 	}
 
 	facts := c.ledger.Report(s.owner)
+	s.builtAt = now
 	if object.Suspended() {
 		if s.frozen == nil {
 			s.frozen = status.Freeze(object.Status, facts)
@@ -134,5 +149,5 @@ func (c *Controller) reported(s *synchronizer, attempt status.Attempt) {
 		syncDuration.Observe(time.Since(s.unreported).Seconds())
 		s.unreported = time.Time{}
 	}
-	c.tellNews(s)
+	c.holdNews(s)
 }

@@ -71,12 +71,9 @@ func follow[T client.Object](ctx context.Context, c *Controller, kind T, changed
 }
 
 func (c *Controller) rememberRemovals() {
-	for owner, s := range c.synchronizers {
-		if s.watched.Status.ObservedGeneration != s.watched.Generation {
-			continue
-		}
+	for _, s := range c.synchronizers {
 		for _, pending := range s.watched.Status.PendingRemovals {
-			c.ledger.Remember(owner, pending, time.Now())
+			c.ledger.Remember(pending, time.Now())
 		}
 	}
 }

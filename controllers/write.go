@@ -2,7 +2,6 @@ package controllers
 
 import (
 	"context"
-	"math/bits"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,6 +16,8 @@ const (
 	workers = 32
 	// urgentWorkers are added for urgent requests, so that creates which hang hold back no revocation.
 	urgentWorkers = 8
+	// joinPatience and joinPoll are for awaitsJoiner.
+	joinPatience, joinPoll = 250 * time.Millisecond, 10 * time.Millisecond
 )
 
 // allowlistState is the Controller's record of its requests about one name. A
@@ -35,6 +36,8 @@ type allowlistState struct {
 	// failed is the claim that retry applies to.
 	failed *plan.Claim
 	retry  backoff
+	// joinBy is when a write stops waiting for other synchronizers.
+	joinBy time.Time
 	alarm  alarm
 }
 
@@ -66,6 +69,8 @@ func (c *Controller) attendAllowlists(names sets.Set[string], now time.Time) {
 		case !needed:
 		case r.isUrgent():
 			c.enqueue(name, urgent)
+		case r.Claim == c.allowlists[name].failed:
+			c.enqueue(name, last)
 		default:
 			batch = append(batch, name)
 		}
@@ -75,7 +80,7 @@ func (c *Controller) attendAllowlists(names sets.Set[string], now time.Time) {
 	}
 
 	for c.writing < workers+urgentWorkers {
-		limit := bits.UintSize
+		limit := last
 		if c.writing >= workers {
 			limit = urgent
 		}
@@ -115,13 +120,15 @@ func (c *Controller) nextRequest(name string, now time.Time) (r request, needed 
 			return request{}, true
 		}
 	case step.Verb == plan.None:
-		a.met, a.failed, a.retry = step.Claim, nil, backoff{}
+		a.met, a.failed, a.retry, a.joinBy = step.Claim, nil, backoff{}, time.Time{}
 		wake = a.recheckAt
 		if a.installed != nil && a.isAhead() && !now.Before(wake) {
 			return request{}, true
 		}
 	case step.Claim == a.failed && now.Before(a.retry.until):
 		wake = a.retry.until
+	case c.awaitsJoiner(a, step, now):
+		wake = now.Add(joinPoll)
 	default:
 		return request{Step: step, repair: step.Claim == a.met && !step.Claim.Withdrawn(), decidedAt: a.changedAt}, true
 	}
@@ -130,6 +137,18 @@ func (c *Controller) nextRequest(name string, now time.Time) (r request, needed 
 		delete(c.allowlists, name)
 	}
 	return r, false
+}
+
+// awaitsJoiner reports whether a write should wait a moment for the label of a
+// synchronizer that has only just come. Many come together in one release, and each would cost a write of every file.
+func (c *Controller) awaitsJoiner(a *allowlistState, step plan.Step, now time.Time) bool {
+	if step.Claim.Withdrawn() || step.Claim == a.met || !c.ledger.Joining(step.Claim.File) {
+		return false
+	}
+	if a.joinBy.IsZero() {
+		a.joinBy = now.Add(joinPatience)
+	}
+	return now.Before(a.joinBy)
 }
 
 // outcome is what came of a request.
@@ -203,7 +222,9 @@ func (c *Controller) stepDone(name string, a *allowlistState, r request, o outco
 	}
 	if r.Verb != plan.Create || o.reading != nil {
 		c.confirm(name, a)
+		return
 	}
+	a.unconfirmed.readAt = a.retry.until
 }
 
 func (c *Controller) fail(name string, a *allowlistState, step plan.Step, err error) {

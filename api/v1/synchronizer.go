@@ -169,7 +169,8 @@ type PendingRemoval struct {
 	// When it is deleted at the latest.
 	Deadline metav1.Time `json:"deadline"`
 
-	// The revision of its file that is withdrawn: in Cloud Storage, the generation.
+	// Set if the bucket withdrew it: the revision of its file that is installed,
+	// which in Cloud Storage is the generation. A restarted manager goes by it.
 	// +optional
 	Revision string `json:"revision,omitempty"`
 }

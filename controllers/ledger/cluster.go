@@ -24,15 +24,16 @@ func (l *Ledger) Inherit(in *plan.Installed) {
 
 // Remember takes up a removal that an earlier run left in a synchronizer's
 // status, so that a restart neither loses its evidence nor starts its wait anew.
-func (l *Ledger) Remember(owner string, pending v1.PendingRemoval, now time.Time) {
+func (l *Ledger) Remember(pending v1.PendingRemoval, now time.Time) {
 	n := l.world.Names[pending.Name]
-	if n == nil || n.Claim == nil || n.Claim.Revision != pending.Revision {
+	if n == nil || n.Claim == nil {
 		return
 	}
 	wait := min(max(pending.Deadline.Sub(now), restartPatience), l.world.RemovalDeadline)
 	claim := *n.Claim
 	claim.Withdrawal = &plan.Withdrawal{Evidence: plan.NotSelected, Since: now, Deadline: now.Add(wait)}
-	if plan.Keeps(&l.world, owner, claim.File) {
+	// Any other withdrawal stands only if plan.Assign finds the same again.
+	if pending.Revision != "" && pending.Revision == claim.Revision {
 		claim.Withdrawal.Evidence = plan.Remembered
 	}
 	if !n.Claim.Withdrawn() || claim.Withdrawal.Evidence == plan.Remembered {

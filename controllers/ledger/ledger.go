@@ -51,6 +51,8 @@ type account struct {
 	began, scanAfter time.Time
 	// overtaken names the files that another scan saw change during this one. It is nil between scans.
 	overtaken sets.Set[allowlist.Path]
+	// listedFiles is the size of its latest listing.
+	listedFiles int
 	// finished is set once a scan of this spec has ended.
 	finished bool
 	// working, failing and waiting count its names by activity.

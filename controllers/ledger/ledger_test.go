@@ -110,6 +110,7 @@ func (b bucket) answer(request scan.Request) scan.Listing {
 			}
 			words := strings.Fields(description)
 			var text strings.Builder
+			text.WriteString("# A file.\n")
 			for _, name := range words[1:] {
 				fmt.Fprintf(&text, "---\n{apiVersion: auto.gke.io/v1, kind: WorkloadAllowlist, metadata: {name: %s}, minGKEVersion: %s, matchingCriteria: {}}\n", name, words[0])
 			}
@@ -216,9 +217,7 @@ func TestAMoveSurvivesAFailedLookByTheReceiver(t *testing.T) {
 func TestAMoveSurvivesItsSynchronizerBeingRecreated(t *testing.T) {
 	tb := newTable(t)
 	tb.spec("hook", "*")
-	tb.spec("other", "x.yaml")
 	tb.scan("hook", bucket{"x.yaml": "1 a"})
-	tb.spec("other")
 	tb.Delete("hook")
 	tb.spec("other", "x.yaml")
 	moved := bucket{"y.yaml": "2 a"}
@@ -253,15 +252,16 @@ func TestARestartKeepsARemovalUnlessItsFileHasComeBack(t *testing.T) {
 		revision string
 		want     []string
 	}{
-		"the withdrawn revision is installed": {"1", []string{"delete a"}},
-		"another one has been since":          {"0", nil},
+		"the withdrawn revision is installed":            {"1", []string{"delete a"}},
+		"a spec or flag that is undone had withdrawn it": {"", nil},
+		"another one has been since":                     {"0", nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			tb := newTable(t)
 			tb.spec("s", "*")
 			tb.scan("s", bucket{"x.yaml": "1 a"})
 			tb = tb.restart(map[string]allowlist.Path{"s": "*"})
-			tb.Remember("s", v1.PendingRemoval{Name: "a", Revision: c.revision}, tb.now())
+			tb.Remember(v1.PendingRemoval{Name: "a", Revision: c.revision}, tb.now())
 			assert.Empty(t, tb.fail("s"))
 			assert.Equal(t, c.want, tb.wait(restartPatience))
 		})
@@ -281,6 +281,39 @@ func TestALateEchoOfARevokedAllowlistIsNotRestored(t *testing.T) {
 	assert.True(t, tb.WantsScan("s"))
 	tb.Observe("a", nil, tb.now())
 	assert.Empty(t, tb.run())
+}
+
+func TestAFileThatCanNoLongerBeListedDoesNotTakeAFreedName(t *testing.T) {
+	tb := newTable(t)
+	b := bucket{"x.yaml": "1 a", "y.yaml": "2 a"}
+	tb.spec("first", "x.yaml")
+	tb.scan("first", b)
+	tb.spec("second", "y.yaml")
+	tb.scan("second", b)
+	tb.fail("second")
+	tb.spec("first")
+	assert.Equal(t, []string{"delete a"}, tb.wait(deadline))
+}
+
+func TestANewcomerPastTheLimitOnSelectedFilesFailsAlone(t *testing.T) {
+	tb, b := newTable(t), bucket{}
+	for i := range allowlist.MaxFiles - 1 {
+		b[fmt.Sprint(i, ".yaml")] = "1"
+	}
+	listing := b.answer(scan.Request{Paths: []allowlist.Path{"*"}})
+	scanAs := func(owner string) error {
+		tb.spec(owner, "*")
+		tb.Begin(owner, tb.now())
+		tb.Commit(owner, listing, tb.now())
+		tb.run()
+		return tb.Report(owner).Files[0].Err
+	}
+	for i := range allowlist.MaxSelectedFiles / allowlist.MaxFiles {
+		require.NoError(t, scanAs(fmt.Sprint("s", i)))
+	}
+	require.ErrorIs(t, scanAs("newcomer"), errTooManySelected)
+	listing.Files["new.yaml"] = listing.Files["0.yaml"]
+	require.NoError(t, scanAs("s0"))
 }
 
 // After any history, a restart writes nothing, and letting go of everything leaves nothing in memory.

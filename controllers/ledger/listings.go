@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -52,22 +53,23 @@ type Receipt struct {
 // Commit records what a synchronizer's scan has learned.
 func (l *Ledger) Commit(owner string, listing scan.Listing, now time.Time) Receipt {
 	a := l.accounts[owner]
+	listing = l.withinLimit(a, listing)
 	before := a.Synchronizer
 	a.Synchronizer = a.After(listing, a.began, now)
-	if a.Following() != before.Following() {
+	c := commit{Ledger: l, by: a, now: now}
+	c.Changed = !maps.EqualFunc(a.Paths, before.Paths, func(a, b plan.PathState) bool { return (a.Err == nil) == (b.Err == nil) })
+	// Before the first listing each path has an error, whether or not it is followed.
+	mayBeMissing := a.Files
+	if c.Changed || !a.finished {
 		l.reconsider(a)
+		mayBeMissing = l.knownAt(a)
 	}
 
-	c := commit{Ledger: l, by: a, now: now}
 	for object, read := range listing.Files {
 		c.found(allowlist.Source{Bucket: a.Spec.Bucket, Path: allowlist.Path(object)}, read)
 	}
-	for f := range a.Files {
-		switch {
-		case f.Source.Bucket != a.Spec.Bucket:
-			// It is from an earlier --bucket, and may be let go now.
-			l.changedFiles.Insert(f)
-		case listing.Lacks(string(f.Source.Path)):
+	for f := range mayBeMissing {
+		if f.Source.Bucket == a.Spec.Bucket && listing.Lacks(string(f.Source.Path)) {
 			c.missed(f)
 		}
 	}
@@ -79,11 +81,54 @@ func (l *Ledger) Commit(owner string, listing scan.Listing, now time.Time) Recei
 	if !listing.Interim {
 		a.overtaken, a.finished = nil, a.finished || !c.Overtaken
 	}
-	c.Changed = c.Changed || !maps.EqualFunc(a.Paths, before.Paths, func(a, b plan.PathState) bool { return (a.Err == nil) == (b.Err == nil) })
 	l.changedOwners.Insert(owner)
 	l.review()
 	return c.Receipt
 }
+
+// knownAt returns the known files at a synchronizer's paths, whoever holds them.
+// It passes over all files, which is needed only when a path begins to be followed.
+func (l *Ledger) knownAt(a *account) sets.Set[*plan.File] {
+	files := sets.New[*plan.File]()
+	var wildcards allowlist.Sources
+	for _, source := range a.readable() {
+		if source.Path.IsWildcard() {
+			wildcards = append(wildcards, source)
+		} else if f := l.world.Files[source]; f != nil {
+			files.Insert(f)
+		}
+	}
+	for source, f := range l.world.Files {
+		if wildcards.Allow(source) {
+			files.Insert(f)
+		}
+	}
+	return files
+}
+
+var errTooManySelected = fmt.Errorf("all synchronizers together would select more than the limit of %d files; narrow or delete some", allowlist.MaxSelectedFiles)
+
+// withinLimit returns the listing, or a failed one if it has more files than there
+// is room for. A synchronizer that already has files can go a little further, so that a newcomer cannot stop it.
+func (l *Ledger) withinLimit(a *account, listing scan.Listing) scan.Listing {
+	had := a.selects()
+	if len(listing.Files) > had {
+		total, limit := len(listing.Files)-had, allowlist.MaxSelectedFiles
+		for _, other := range l.accounts {
+			total += other.selects()
+		}
+		if had > 0 {
+			limit += limit / 8
+		}
+		if total > limit {
+			return listing.Failed(errTooManySelected)
+		}
+	}
+	a.listedFiles = len(listing.Files)
+	return listing
+}
+
+func (a *account) selects() int { return max(a.listedFiles, len(a.Files)) }
 
 // commit is one call of Commit.
 type commit struct {
@@ -97,6 +142,9 @@ func (c *commit) found(source allowlist.Source, read scan.File) {
 	f := c.world.Files[source]
 	sameRevision := f != nil && f.Read != nil && f.Read.Revision == read.Revision
 	if sameRevision && f.Read.Content != nil && (read.Content == nil || read.Content == f.Read.Content) {
+		if !c.by.Files.Has(f) {
+			c.changedFiles.Insert(f)
+		}
 		return
 	}
 	if !sameRevision && !c.mayChange(source) {

@@ -136,6 +136,11 @@ func nothingToRestore(claim *plan.Claim) bool { return claim.Withdrawn() || clai
 
 func (l *Ledger) dropClaim(name string, n *plan.Name) {
 	f := l.world.Files[n.Claim.File]
+	for _, owner := range n.Claim.Owners {
+		if a := l.accounts[owner]; a != nil && a.Spec.Suspended && !n.Claim.Withdrawn() {
+			a.Lost.Insert(f.Source.Path)
+		}
+	}
 	l.setClaim(name, nil)
 	l.contest(n)
 	// Once, not after each of its many names.

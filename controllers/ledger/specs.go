@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -16,7 +17,7 @@ func (l *Ledger) account(owner string) *account {
 		a = &account{Synchronizer: plan.Synchronizer{
 			Owner:    owner,
 			Deleted:  true,
-			Holdings: plan.Holdings{Files: sets.New[*plan.File](), Removals: sets.New[string]()},
+			Holdings: plan.Holdings{Files: sets.New[*plan.File](), Removals: sets.New[string](), Lost: sets.New[allowlist.Path]()},
 		}}
 		l.accounts[owner], l.world.Synchronizers[owner] = a, &a.Synchronizer
 		l.changedOwners.Insert(owner)
@@ -30,6 +31,9 @@ func (l *Ledger) SetSpec(owner string, spec plan.Spec) {
 	l.unindex(a)
 	a.Synchronizer = a.WithSpec(spec, l.world.Config)
 	a.began, a.scanAfter, a.overtaken, a.finished = time.Time{}, time.Time{}, nil, false
+	if !spec.Suspended {
+		clear(a.Lost)
+	}
 	l.index(a)
 	l.reconsider(a)
 }
@@ -57,21 +61,19 @@ func (l *Ledger) Release(owner string) {
 	delete(l.world.Synchronizers, owner)
 }
 
-// reconsider marks every file that a synchronizer holds, or may hold from now on.
+// reconsider marks every file that a synchronizer holds, or held until lately.
+// Any other comes to it with a listing.
 func (l *Ledger) reconsider(a *account) {
 	for f := range a.Files {
 		l.changedFiles.Insert(f)
 	}
-	l.changedOwners.Insert(a.Owner)
-	l.review()
-	if a.Deleted {
-		return
-	}
-	for source, f := range l.world.Files {
-		if source.Bucket == a.Spec.Bucket && a.Selects(string(source.Path)) {
-			l.changedFiles.Insert(f)
+	for name := range a.Removals {
+		if claim := l.world.Names[name].Claim; claim != nil {
+			l.changedFiles.Insert(l.world.Files[claim.File])
 		}
 	}
+	l.changedOwners.Insert(a.Owner)
+	l.review()
 }
 
 func (l *Ledger) index(a *account) {
@@ -113,4 +115,12 @@ func (l *Ledger) Selecting(bucket, object string) []string {
 		}
 	}
 	return owners
+}
+
+// Joining reports whether a synchronizer that selects a file is in its first scan, and so is about to want it too.
+func (l *Ledger) Joining(file allowlist.Source) bool {
+	return slices.ContainsFunc(l.Selecting(file.Bucket, string(file.Path)), func(owner string) bool {
+		a := l.accounts[owner]
+		return a.Tried.IsZero() && !a.Files.Has(l.world.Files[file])
+	})
 }

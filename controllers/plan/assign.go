@@ -87,7 +87,7 @@ func (w *World) standing(f *File) Standing {
 	holders := sets.New[string]()
 	for path := range allowlist.Selecting(string(f.Source.Path)) {
 		for s := range w.Selectors[allowlist.Source{Bucket: f.Source.Bucket, Path: path}] {
-			if s.Following() {
+			if s.follows(path) {
 				holders.Insert(s.Owner)
 			}
 		}

@@ -58,6 +58,11 @@ func (w fixture) synchronizer(owner string, spec Spec) *Synchronizer {
 
 func paths(p ...allowlist.Path) Spec { return Spec{Paths: p} }
 
+// reader adds one that has listed its paths.
+func (w fixture) reader(owner string, p ...allowlist.Path) *Synchronizer {
+	return scanned(w.synchronizer(owner, paths(p...)), earlier, nil)
+}
+
 // scanned gives every path of s one result.
 func scanned(s *Synchronizer, at time.Time, err error) *Synchronizer {
 	listing := scan.Listing{Paths: map[allowlist.Path]error{}}
@@ -148,48 +153,48 @@ func TestAssign(t *testing.T) {
 		blocked []allowlist.Path
 	}{
 		"a file goes to every synchronizer that selects it": {func(w fixture) {
-			w.synchronizer("s", paths("*"))
-			w.synchronizer("t", paths("x.yaml"))
-			w.synchronizer("u", paths("other/*"))
+			w.reader("s", "*")
+			w.reader("t", "x.yaml")
+			w.reader("u", "other/*")
 			w.read("x.yaml", "a", "b")
 		}, claims{"a": "x.yaml@2 for s+t", "b": "x.yaml@2 for s+t"}, nil},
 		"among new files the first by path wins, and the other installs nothing": {func(w fixture) {
-			w.synchronizer("s", paths("*"))
+			w.reader("s", "*")
 			w.read("y.yaml", "a", "b")
 			w.read("x.yaml", "a")
 		}, claims{"a": "x.yaml@2 for s"}, []allowlist.Path{"y.yaml"}},
 		"an installed file keeps its name even while it is broken": {func(w fixture) {
-			w.synchronizer("s", paths("*"))
+			w.reader("s", "*")
 			w.install("a", "y.yaml", "s")
 			w.broken("y.yaml")
 			w.read("x.yaml", "a")
 		}, claims{}, []allowlist.Path{"x.yaml"}},
 		"two files swap their names": {func(w fixture) {
-			w.synchronizer("s", paths("*"))
+			w.reader("s", "*")
 			w.install("a", "x.yaml", "s")
 			w.install("b", "y.yaml", "s")
 			w.read("x.yaml", "b")
 			w.read("y.yaml", "a")
 		}, claims{"a": "y.yaml@2 for s", "b": "x.yaml@2 for s"}, nil},
 		"an update that clashes installs nothing, but still withdraws": {func(w fixture) {
-			w.synchronizer("s", paths("*"))
+			w.reader("s", "*")
 			w.install("kept", "x.yaml", "s")
 			w.install("dropped", "x.yaml", "s")
 			w.install("taken", "y.yaml", "s")
 			w.read("x.yaml", "kept", "taken")
 		}, claims{"dropped": withdrawn(NotDefined)}, []allowlist.Path{"x.yaml"}},
 		"somebody else's allowlist keeps its name": {func(w fixture) {
-			w.synchronizer("s", paths("*"))
+			w.reader("s", "*")
 			w.name("a").Installed = Inspect(&v1.WorkloadAllowlist{})
 			w.read("x.yaml", "a")
 		}, claims{}, []allowlist.Path{"x.yaml"}},
 		"one that has only lost its annotations is taken back": {func(w fixture) {
-			w.synchronizer("s", paths("*"))
+			w.reader("s", "*")
 			w.name("a").Installed = Inspect(&v1.WorkloadAllowlist{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{v1.ManagedByLabel("s"): "true"}}})
 			w.read("x.yaml", "a")
 		}, claims{"a": "x.yaml@2 for s"}, nil},
 		"a file that defines nothing withdraws": {func(w fixture) {
-			w.synchronizer("s", paths("*"))
+			w.reader("s", "*")
 			w.install("a", "x.yaml", "s")
 			w.read("x.yaml")
 		}, claims{"a": withdrawn(NotDefined)}, nil},
@@ -199,7 +204,7 @@ func TestAssign(t *testing.T) {
 			w.file("x.yaml").Gone = true
 		}, claims{"a": withdrawn(FileGone)}, nil},
 		"a dropped path withdraws": {func(w fixture) {
-			w.synchronizer("s", paths("other/*"))
+			w.reader("s", "other/*")
 			w.install("a", "x.yaml", "s")
 		}, claims{"a": withdrawn(NotSelected)}, nil},
 		"a source that is no longer allowed withdraws": {func(w fixture) {
@@ -213,20 +218,25 @@ func TestAssign(t *testing.T) {
 			w.install("others", "y.yaml", "gone")
 			w.read("x.yaml", "own", "new")
 		}, claims{"others": withdrawn(NotSelected)}, nil},
+		"nor does one that cannot list the path gain a file": {func(w fixture) {
+			scanned(w.synchronizer("s", paths("*")), earlier, errDown)
+			w.reader("t", "x.yaml")
+			w.read("x.yaml", "a")
+		}, claims{"a": "x.yaml@2 for t"}, nil},
 		"a suspended synchronizer shares a file that another follows": {func(w fixture) {
 			w.synchronizer("s", Spec{Paths: []allowlist.Path{"*"}, Suspended: true})
-			w.synchronizer("t", paths("x.yaml"))
+			w.reader("t", "x.yaml")
 			w.install("a", "x.yaml", "s")
 			w.install("b", "y.yaml", "s")
 			w.read("x.yaml", "a")
 			w.read("y.yaml", "b")
 		}, claims{"a": "x.yaml@2 for s+t"}, nil},
 		"selecting a file again ends its withdrawal": {func(w fixture) {
-			w.synchronizer("s", paths("*"))
+			w.reader("s", "*")
 			w.install("a", "x.yaml", "s").Claim.Withdrawal = &Withdrawal{Evidence: NotSelected}
 		}, claims{"a": "x.yaml@1 for s"}, nil},
 		"a file that comes back broken revives nothing": {func(w fixture) {
-			w.synchronizer("s", paths("*"))
+			w.reader("s", "*")
 			w.install("a", "x.yaml", "s").Claim.Withdrawal = &Withdrawal{Evidence: FileGone}
 			w.broken("x.yaml")
 		}, claims{}, nil},

@@ -84,7 +84,9 @@ func (s *Synchronizer) ownDoubt(claim *Claim) string {
 	}
 	matched := s.Matched()
 	for _, path := range slices.Sorted(maps.Keys(s.Paths)) {
-		if !s.Paths[path].Refused && !matched.Has(path) {
+		// A source that the manager's flags have withdrawn is not about to have a successor.
+		hopeless := s.Paths[path].Refused && claim.Withdrawal.Evidence == NotAllowed
+		if !hopeless && !matched.Has(path) {
 			return fmt.Sprintf("has no file at %s", path)
 		}
 	}

@@ -38,8 +38,10 @@ type FileFacts struct {
 
 // RemovalFacts is a withdrawn allowlist that is still in the cluster.
 type RemovalFacts struct {
-	Name, Revision, Reason string
-	Deadline               time.Time
+	Name, Reason string
+	// Revision is that of the allowlist, if the evidence against it came from the bucket.
+	Revision string
+	Deadline time.Time
 	// Err is set if deleting it has failed.
 	Err error
 }
@@ -54,13 +56,20 @@ func Report(w *World, s *Synchronizer) Facts {
 		if checkErr != nil {
 			told.Insert(slices.Collect(allowlist.Selecting(string(f.Source.Path)))...)
 		}
-		facts.Files = append(facts.Files, w.describe(f, cmp.Or(checkErr, s.contentError(f))))
+		if !s.Lost.Has(f.Source.Path) {
+			facts.Files = append(facts.Files, w.describe(f, cmp.Or(checkErr, s.contentError(f))))
+		}
+	}
+	for path := range s.Lost {
+		if s.selects(string(path)) {
+			facts.Files = append(facts.Files, FileFacts{Path: string(path), Phase: v1.PhaseFailed, Err: ErrNotRestored})
+		}
 	}
 	matched := s.Matched()
 	for path, state := range s.Paths {
 		// A failed wildcard may hide files, even if other paths vouch for those known below it.
 		mayHideFiles := state.Err != nil && path.IsWildcard() && !told.Has(path)
-		if mayHideFiles || !matched.Has(path) {
+		if mayHideFiles || (!matched.Has(path) && !s.Lost.Has(path)) {
 			facts.Files = append(facts.Files, FileFacts{Path: string(path), Phase: v1.PhaseFailed, Err: cmp.Or(state.Err, s.nothingAt(path))})
 		}
 	}
@@ -92,6 +101,9 @@ func (s *Synchronizer) nothingAt(path allowlist.Path) error {
 	}
 	return fmt.Errorf("file not found at %s; paths are case-sensitive, and a directory needs /* after it", source)
 }
+
+// ErrNotRestored is the error of a file that a suspended synchronizer has no good copy of.
+var ErrNotRestored = errors.New("its allowlists are not all in the cluster, and the synchronizer is suspended")
 
 var errNotRead = errors.New("the file has not been read yet")
 
@@ -144,8 +156,6 @@ func (w *World) describe(f *File, err error) FileFacts {
 		facts.Phase = v1.PhaseInstalled
 	case whole && len(facts.Allowlists) > 0:
 		facts.Phase = v1.PhaseStale
-	case f.valid() && len(f.Definitions()) == 0:
-		facts.Phase, facts.Revision = v1.PhaseStale, f.Read.Revision
 	default:
 		facts.Phase = v1.PhaseFailed
 	}
@@ -182,7 +192,10 @@ func withCause(err, cause error) error {
 
 func describeRemoval(name string, n *Name) RemovalFacts {
 	withdrawal := n.Claim.Withdrawal
-	facts := RemovalFacts{Name: name, Revision: n.Claim.Revision, Deadline: withdrawal.Deadline, Err: n.Err}
+	facts := RemovalFacts{Name: name, Deadline: withdrawal.Deadline, Err: n.Err}
+	if withdrawal.Evidence.FromBucket() {
+		facts.Revision = n.Claim.Revision
+	}
 	why := "it is being deleted"
 	switch {
 	case n.Err != nil:

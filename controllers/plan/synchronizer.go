@@ -40,8 +40,6 @@ type Synchronizer struct {
 	Paths map[allowlist.Path]PathState
 	// Deleted is set during the grace period of one that no longer exists.
 	Deleted bool
-	// projectChecked is set while the bucket is known to belong to Spec.Project.
-	projectChecked bool
 	// followsFlag is set if it has named no bucket for as long as the manager has known it.
 	followsFlag bool
 
@@ -62,6 +60,8 @@ type Holdings struct {
 	Files sets.Set[*File]
 	// Removals are its withdrawn names that are still in the cluster.
 	Removals sets.Set[string]
+	// Lost are the files of which an allowlist left the cluster while it was suspended.
+	Lost sets.Set[allowlist.Path]
 	// Installing counts its names that have yet to be created or updated.
 	Installing int
 }
@@ -74,6 +74,8 @@ type PathState struct {
 	Refused bool
 	// everListed is set once the path has been listed in this bucket.
 	everListed bool
+	// listed is set if its latest listing, for this spec or the one before, succeeded.
+	listed bool
 }
 
 // WithSpec returns s with a new spec, of which nothing has been read yet.
@@ -81,19 +83,21 @@ func (s Synchronizer) WithSpec(spec Spec, config Config) Synchronizer {
 	isNew, sameBucket := s.Paths == nil, s.Spec.Bucket == spec.Bucket
 	next := Synchronizer{Owner: s.Owner, Spec: spec, Paths: make(map[allowlist.Path]PathState, len(spec.Paths)), Holdings: s.Holdings}
 	next.followsFlag = spec.DefaultBucket && (isNew || s.followsFlag)
-	next.projectChecked = s.projectChecked && sameBucket && s.Spec.Project == spec.Project
+	// What was listed for the last spec still counts, unless its project or its object is another.
+	continues := !s.Deleted && s.Spec.Project == spec.Project
 	for _, path := range spec.Paths {
-		state, wasRead := PathState{Err: errNoAnswer}, isNew && spec.Reported
+		// A suspended synchronizer never lists, so after a restart its status has to vouch for its paths.
+		state := PathState{Err: errNoAnswer, listed: isNew && spec.Suspended && spec.Reported}
 		for earlier, before := range s.Paths {
 			if sameBucket && earlier.Covers(path) {
 				state.everListed = state.everListed || before.everListed
-				wasRead = wasRead || s.stillVouchesFor(before, spec)
+				state.listed = state.listed || (continues && before.listed)
 			}
 		}
 		switch err := config.refusal(allowlist.Source{Bucket: spec.Bucket, Path: path}); {
 		case err != nil:
 			state.Err, state.Refused = err, true
-		case spec.Suspended && wasRead:
+		case spec.Suspended && state.listed:
 			state.Err = nil
 		case spec.Suspended:
 			state.Err = errSuspended
@@ -101,11 +105,6 @@ func (s Synchronizer) WithSpec(spec Spec, config Config) Synchronizer {
 		next.Paths[path] = state
 	}
 	return next
-}
-
-// stillVouchesFor reports whether what s last learned of a path holds for a new spec of the same bucket.
-func (s Synchronizer) stillVouchesFor(path PathState, spec Spec) bool {
-	return path.Err == nil && !s.Deleted && s.Spec.Project == spec.Project
 }
 
 func (c Config) refusal(source allowlist.Source) error {
@@ -121,39 +120,41 @@ func (c Config) refusal(source allowlist.Source) error {
 // After returns s as it is once a scan, begun at began, has given a listing.
 func (s Synchronizer) After(listing scan.Listing, began, now time.Time) Synchronizer {
 	s.Paths = maps.Clone(s.Paths)
-	anyListed, failed := false, listing.Interim
+	failed := listing.Interim
 	for path, err := range listing.Paths {
-		s.Paths[path] = PathState{Err: err, everListed: err == nil || s.Paths[path].everListed}
-		anyListed, failed = anyListed || err == nil, failed || err != nil
+		s.Paths[path] = PathState{Err: err, listed: err == nil, everListed: err == nil || s.Paths[path].everListed}
+		failed = failed || err != nil
 	}
 	for _, file := range listing.Files {
 		failed = failed || file.Err != nil
 	}
-	// A scan lists nothing until the project has been checked.
-	if anyListed || !listing.Interim {
-		s.projectChecked = anyListed
-	}
-	s.Tried, s.Silent = began, listing.Interim
+	s.Tried, s.Silent = latest(s.Tried, began), listing.Interim
 	switch {
 	case !failed:
-		s.Listed, s.FailingSince = began, time.Time{}
+		s.Listed, s.FailingSince = latest(s.Listed, began), time.Time{}
 	case s.FailingSince.IsZero():
 		s.FailingSince = now
 	}
 	return s
 }
 
+// latest is needed because a survey can vouch for a later time than that of a scan still under way.
+func latest(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
 // Active reports whether s scans its bucket.
 func (s *Synchronizer) Active() bool { return !s.Deleted && !s.Spec.Suspended }
 
-// Following reports whether s takes new revisions of the files at the paths that
-// it may read, whichever synchronizer finds them.
-func (s *Synchronizer) Following() bool {
-	return s.Active() && (s.Spec.Project == 0 || s.projectChecked)
-}
+// follows reports whether s takes the files at a path, whichever synchronizer
+// finds them. One that cannot list the path must not: it would never see them go.
+func (s *Synchronizer) follows(path allowlist.Path) bool { return s.Active() && s.Paths[path].listed }
 
-// Selects reports whether one of the paths, allowed or not, selects an object.
-func (s *Synchronizer) Selects(object string) bool {
+// selects reports whether one of the paths, allowed or not, selects an object.
+func (s *Synchronizer) selects(object string) bool {
 	for path := range allowlist.Selecting(object) {
 		if _, has := s.Paths[path]; has {
 			return true
@@ -215,10 +216,4 @@ func (s *Synchronizer) Matched() sets.Set[allowlist.Path] {
 		}
 	}
 	return matched
-}
-
-// Keeps reports whether a synchronizer would keep a file whose allowlists bear its label.
-func Keeps(w *World, owner string, file allowlist.Source) bool {
-	s := w.Synchronizers[owner]
-	return s != nil && s.keeps(file, w.Config)
 }

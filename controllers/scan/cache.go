@@ -15,8 +15,8 @@ var ErrNoRoom = fmt.Errorf("the allowlists of all synchronizers together would p
 // weight of all files within limit.
 //
 // A file weighs as much as its latest content or its installed allowlists,
-// whichever is more. So a new revision that is no larger always fits, and an
-// installed file never loses its place to a new one.
+// whichever is more. So an installed file never loses its place to a new one.
+// It may also grow a little past the limit: narrowing a grant can take more text.
 type cache struct {
 	limit int
 
@@ -75,8 +75,11 @@ func (c *cache) change(file allowlist.Source, f func(*entry)) {
 }
 
 func (c *cache) fits(e *entry, weight int) bool {
-	growth := weight - e.weight()
-	return growth <= 0 || c.weight+growth <= c.limit
+	growth, limit := weight-e.weight(), c.limit
+	if e.installed > 0 {
+		limit += limit / 8
+	}
+	return growth <= 0 || c.weight+growth <= limit
 }
 
 var noRoom = &Content{Err: ErrNoRoom}

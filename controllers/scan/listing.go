@@ -62,6 +62,15 @@ func (l Listing) Lacks(name string) bool {
 	return false
 }
 
+// Failed returns the listing with an error for each of its paths, and no files.
+func (l Listing) Failed(err error) Listing {
+	failed := Listing{Paths: make(map[allowlist.Path]error, len(l.Paths)), Interim: l.Interim}
+	for path := range l.Paths {
+		failed.Paths[path] = err
+	}
+	return failed
+}
+
 // File is one revision of a file, with its content or else the reason that it could not be downloaded.
 type File struct {
 	Revision string

@@ -33,6 +33,8 @@ type round struct {
 	mu         sync.Mutex
 	listing    Listing
 	answeredAt time.Time
+	// names has every file listed so far, even by a path that is not done.
+	names map[string]string
 	// used are the files whose cache entries the round holds.
 	used []allowlist.Source
 	// interrupted is set if another round would do better.
@@ -48,6 +50,7 @@ func newRound(s *Scanner, request Request) *round {
 		limiter:    newLimiter(s.shared, s.bytes),
 		listing:    Listing{Paths: map[allowlist.Path]error{}, Files: map[string]File{}},
 		answeredAt: time.Now(),
+		names:      map[string]string{},
 	}
 }
 
@@ -123,12 +126,10 @@ func (r *round) run(ctx context.Context) {
 		// Listings are not limited: there are at most 256, and none may wait behind one that hangs.
 		r.work.Go(func() {
 			objects, err := r.list(ctx, path)
-			unread, tooMany := r.listed(path, objects, err)
-			if tooMany {
+			if errors.Is(err, errTooManyFiles) {
 				cancel()
-				return
 			}
-			for _, object := range unread {
+			for _, object := range r.listed(path, objects, err) {
 				r.fetch(ctx, object)
 			}
 		})
@@ -150,25 +151,45 @@ func (r *round) checkProject(ctx context.Context) error {
 	return nil
 }
 
-// list returns every file at the path, or stops just past the limit.
+// list returns every file at the path.
 func (r *round) list(ctx context.Context, path allowlist.Path) ([]store.Object, error) {
 	if !path.IsWildcard() {
-		return r.lookUp(ctx, path)
+		found, err := r.lookUp(ctx, path)
+		if len(found) > 0 && !r.count(&found[0]) {
+			return nil, errTooManyFiles
+		}
+		return found, err
 	}
 	var files []store.Object
 	for object, err := range r.store.List(ctx, r.Bucket, path.Prefix()) {
 		if err != nil {
 			return nil, err
 		}
-		r.record(func() {})
 		if !path.Selects(object.Name) {
+			r.record(func() {})
 			continue
 		}
-		if files = append(files, object); len(files) > allowlist.MaxFiles {
-			break
+		if !r.count(&object) {
+			return nil, errTooManyFiles
 		}
+		files = append(files, object)
 	}
 	return files, nil
+}
+
+// count adds a file to those of all paths, and fails the round as soon as they are too many.
+func (r *round) count(object *store.Object) (withinLimit bool) {
+	r.record(func() {
+		// Paths that overlap share one copy of each name.
+		if name, seen := r.names[object.Name]; seen {
+			object.Name = name
+		}
+		r.names[object.Name] = object.Name
+		if withinLimit = len(r.names) <= allowlist.MaxFiles; !withinLimit {
+			r.failAll(errTooManyFiles)
+		}
+	})
+	return withinLimit
 }
 
 // lookUp finds an exact path. A bare 404 proves nothing, so a listing has to
@@ -191,7 +212,7 @@ func (r *round) lookUp(ctx context.Context, path allowlist.Path) ([]store.Object
 }
 
 // listed records a path's files and returns those that need a download.
-func (r *round) listed(path allowlist.Path, objects []store.Object, err error) (unread []store.Object, tooMany bool) {
+func (r *round) listed(path allowlist.Path, objects []store.Object, err error) (unread []store.Object) {
 	r.record(func() {
 		for _, object := range objects {
 			if _, overlaps := r.listing.Files[object.Name]; overlaps {
@@ -205,12 +226,8 @@ func (r *round) listed(path allowlist.Path, objects []store.Object, err error) (
 			r.listing.Files[object.Name] = file
 		}
 		r.listing.Paths[path] = err
-		// A listing that stopped at the limit must never be seen as complete.
-		if tooMany = len(r.listing.Files) > allowlist.MaxFiles; tooMany {
-			r.failAll(errTooManyFiles)
-		}
 	})
-	return unread, tooMany
+	return unread
 }
 
 // cached returns the object's content if that takes no download. It runs within record.

@@ -162,9 +162,12 @@ func Problem(entry v1.ManagedAllowlistStatus) string {
 }
 
 // progressDeadline is that of a spec which is not Ready. Each spec gets one, and loses it for good by being Ready.
+// Time spent suspended does not count.
 func progressDeadline(sync *v1.AllowlistSynchronizer, now time.Time) *metav1.Time {
-	if sync.Status.ObservedGeneration == sync.Generation {
-		return sync.Status.ProgressDeadline
+	sameSpec, deadline := sync.Status.ObservedGeneration == sync.Generation, sync.Status.ProgressDeadline
+	resumed := !sync.Suspended() && meta.IsStatusConditionTrue(sync.Status.Conditions, v1.ConditionSuspended)
+	if sameSpec && (deadline == nil || !resumed) {
+		return deadline
 	}
 	return seconds(now.Add(progressPeriod))
 }

@@ -13,8 +13,6 @@ import (
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
 )
 
-var errNotRestored = errors.New("its allowlists are not all in the cluster, and the synchronizer is suspended")
-
 // Frozen is what a suspended synchronizer last knew from its bucket that the
 // cluster cannot tell, by file path. Without it, suspending a synchronizer that
 // has a bad file would make it Ready.
@@ -32,7 +30,7 @@ func Freeze(stored v1.AllowlistSynchronizerStatus, facts plan.Facts) Frozen {
 		case entry.Phase != v1.PhaseInstalled:
 			file.Err = errors.New(entry.LastError)
 		case !present.HasAll(entry.Allowlists...):
-			file.Err = errNotRestored
+			file.Err = plan.ErrNotRestored
 		case len(entry.Allowlists) == 0:
 			file.Phase = v1.PhaseInstalled
 		default:
@@ -58,7 +56,7 @@ func (frozen Frozen) Apply(facts plan.Facts, paths []string) plan.Facts {
 		covered.Insert(file.Path)
 		earlier, has := frozen[file.Path]
 		switch {
-		case !has:
+		case !has || errors.Is(file.Err, plan.ErrNotRestored):
 		case file.Revision == "":
 			files[i].Phase, files[i].Revision, files[i].Err = earlier.Phase, earlier.Revision, earlier.Err
 		case file.Revision == earlier.Revision && file.Err == nil && earlier.Err != nil:

@@ -15,6 +15,8 @@ import (
 const (
 	// MaxFiles is how many files one synchronizer may select.
 	MaxFiles = 2000
+	// MaxSelectedFiles bounds the sum over all synchronizers. Each has a status entry and a label for a shared file.
+	MaxSelectedFiles = 50_000
 	// MaxFileBytes bounds a file, decompressed.
 	MaxFileBytes = 256 << 10
 	// MaxInstalledBytes bounds the Weight of all synchronizers' allowlists together.

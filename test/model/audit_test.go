@@ -77,13 +77,14 @@ func (a *audit) write(object *v1.WorkloadAllowlist) error {
 	}
 	got := summarise(object)
 	from, v := a.uploads[got.image], version{object.Name, got.image}
+	lately := slices.Concat(a.unwritten, a.worlds)
 	cameBack := a.seen[v] && a.latest[v.name] != v.image
 	switch {
 	case !allowed(from.file) || from.file != got.file || !slices.Contains(from.names, v.name):
 		return fmt.Errorf("%w: %s with %q from %s", errBadInstall, v.name, v.image, got.file)
-	case !a.seen[v] && !a.inSome(func(w world) bool { return w.files[got.file].image == v.image }):
+	case !a.seen[v] && !slices.ContainsFunc(lately, func(w world) bool { return w.files[got.file].image == v.image }):
 		return fmt.Errorf("%w: %s with %q, which left the bucket before this round", errReturned, v.name, v.image)
-	case !a.seen[v] && !a.inSome(func(w world) bool { return len(w.readers(got.file)) > 0 }):
+	case !a.seen[v] && !slices.ContainsFunc(lately, func(w world) bool { return len(w.readers(got.file)) > 0 }):
 		return fmt.Errorf("%w: %s with %q from %s", errNotAskedFor, v.name, v.image, got.file)
 	case cameBack && a.specsStoodStill():
 		return fmt.Errorf("%w: %s with %q", errReturned, v.name, v.image)

@@ -91,11 +91,14 @@ type run struct {
 	// tampered holds the resourceVersions that the test wrote and the UIDs that it deleted.
 	tampered map[string]bool
 
+	// unwritten is the last round's worlds, if a write that was decided in one of them may still be retried.
+	unwritten []world
 	// These cover the present round.
-	began     time.Time
-	recreated bool
-	worlds    []world
-	log       []string
+	failedWrites bool
+	began        time.Time
+	recreated    bool
+	worlds       []world
+	log          []string
 }
 
 func explore(t *testing.T, binary string, seed uint64, steps int) (err error) {
@@ -173,7 +176,11 @@ func (r *run) passLead() (woken *harness.Manager, err error) {
 }
 
 func (r *run) round(start cluster, steps int) (cluster, error) {
-	r.worlds, r.log, r.recreated = []world{r.world.clone()}, nil, false
+	r.unwritten = nil
+	if r.failedWrites {
+		r.unwritten = r.worlds
+	}
+	r.worlds, r.log, r.recreated, r.failedWrites = []world{r.world.clone()}, nil, false, false
 	woken, err := r.passLead()
 	if err != nil {
 		return nil, err

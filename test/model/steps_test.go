@@ -217,6 +217,7 @@ func (r *run) bucketFaults() {
 
 func (r *run) apiFaults() {
 	roll, odds := r.dice(), pick(r.random, []int{1, 2, 5})
+	r.failedWrites = true
 	r.note("fail 1 in %d API requests", odds)
 	r.api.Intercept(func(call harness.Call) harness.APIFault {
 		if call.Name == "" && call.Verb == "list" {

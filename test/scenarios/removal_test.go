@@ -80,12 +80,12 @@ func TestEachKindOfEvidenceRemoves(t *testing.T) {
 
 	s.bucket.FailAll(harness.Fault{Status: http.StatusServiceUnavailable})
 	s.setPaths("s", "v/*", "x/*")
-	s.reports("s", phases{"v/commented.yaml": stale, "v/two.yaml": stale, "x/a.yaml": stale})
+	s.reports("s", phases{"v/two.yaml": stale, "x/a.yaml": stale})
 	assert.NotContains(t, s.installed(), "deselected")
 
 	s.bucket.FailAll(harness.Fault{Hang: true})
 	s.setPaths("s", "v/*")
-	s.reports("s", phases{"v/commented.yaml": stale, "v/two.yaml": stale})
+	s.reports("s", phases{"v/two.yaml": stale})
 	assert.Equal(t, images{"kept": "one"}, s.installed())
 }
 
@@ -204,6 +204,19 @@ func TestARestartInAnOutageDoesNotLoseARevocation(t *testing.T) {
 	s.manager.Kill()
 	s.bucket.FailAll(harness.Fault{Status: http.StatusServiceUnavailable})
 	s.startManager("--removal-deadline=500ms")
+	s.holds(images{})
+}
+
+func TestASynchronizerThatCannotListKeepsNobodyElsesAllowlist(t *testing.T) {
+	s := start(t, "--removal-deadline=500ms")
+	s.bucket.Intercept(func(r harness.Request) harness.Fault {
+		return map[string]harness.Fault{"": {Status: http.StatusForbidden}}[r.Name]
+	})
+	s.provide("a")
+	s.create(harness.Synchronizer("other", "*"))
+	s.reports("other", phases{"*": failed})
+	assert.Equal(t, []string{"a"}, s.allowlist("a").Owners())
+	s.setPaths("a")
 	s.holds(images{})
 }
 

@@ -62,6 +62,18 @@ func TestASharedFileFollowsTheSynchronizerThatIsNotSuspended(t *testing.T) {
 	assert.Equal(t, []string{"active", "paused"}, s.allowlist("a").Owners())
 }
 
+func TestASuspendedSynchronizerThatLosesANameIsNotReady(t *testing.T) {
+	s := start(t)
+	s.putMany(2)
+	s.install("s", "v/*")
+	s.suspend("s")
+	thaw := s.api.Freeze("workloadallowlists")
+	s.delete(s.allowlist("v-0"))
+	s.create(&v1.WorkloadAllowlist{ObjectMeta: metav1.ObjectMeta{Name: "v-0"}})
+	thaw()
+	s.reports("s", phases{"v/v-0.yaml": failed, "v/v-1.yaml": installed})
+}
+
 func TestSuspendingMakesNothingReady(t *testing.T) {
 	s := start(t)
 	s.put("v/a.yaml", "a", "one")

@@ -253,8 +253,9 @@ spec:
                       description: Why it was withdrawn, and why it is still there.
                       type: string
                     revision:
-                      description: 'The revision of its file that is withdrawn: in
-                        Cloud Storage, the generation.'
+                      description: |-
+                        Set if the bucket withdrew it: the revision of its file that is installed,
+                        which in Cloud Storage is the generation. A restarted manager goes by it.
                       type: string
                   required:
                   - deadline

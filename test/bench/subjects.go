@@ -79,10 +79,19 @@ func (o *operator) install(sources []source) {
 }
 
 func (o *operator) sync(s source, _ bool) {
+	request, _ := o.requestSync(s)
+	o.awaitSync(request)
+}
+
+func (o *operator) requestSync(s source) (request, resourceVersion string) {
 	// Asking for metadata alone spares the benchmark from decoding a large status once more.
 	object := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: s.name}}
 	object.SetGroupVersionKind(v1.GroupVersion.WithKind(v1.AllowlistSynchronizerKind))
-	request := o.annotate(object, v1.SyncRequestAnnotation)
+	request = o.annotate(object, v1.SyncRequestAnnotation)
+	return request, object.ResourceVersion
+}
+
+func (o *operator) awaitSync(request string) {
 	o.watcher.until(1, func(_ watch.EventType, object client.Object) bool {
 		sync := object.(*v1.AllowlistSynchronizer)
 		return sync.Status.LastHandledSyncRequest == request && harness.Ready(sync)

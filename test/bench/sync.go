@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -8,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
@@ -120,17 +122,42 @@ func (b *bench) steady() {
 	if b.fluxDir != "" {
 		flux = b.steadyState(b.startFlux(), 1)
 	}
+	row("1 of 1,000 files changes", ours.change.time, both(ours.change, flux.change), duration{"Flux", flux.change.time}, duration{"floor", b.changeFloor()})
 	for _, r := range []struct {
 		title      string
 		ours, flux sample
 	}{
-		{"1 of 1,000 files changes", ours.change, flux.change},
 		{"CPU for a poll with no change, 1,000 files", ours.poll, flux.poll},
 		{"A deleted allowlist is back, among 1,000", ours.deleted, flux.deleted},
 		{"An edited allowlist is back, among 1,000", ours.edited, flux.edited},
 	} {
 		row(r.title, r.ours.time, both(r.ours, r.flux), duration{"Flux", r.flux.time})
 	}
+}
+
+// changeFloor is the least that one change can take with no manager at all: the
+// sync request, the bucket's latency for a listing and a download, and a status write that a watch sees.
+func (b *bench) changeFloor() time.Duration {
+	o := b.startOperator(nil)
+	defer o.stop()
+	sources := b.upload(thousand)
+	defer b.remove(sources)
+	o.install(sources)
+	o.manager.Kill()
+	object := harness.Synchronizer(sources[0].name)
+	check(b.Client.Get(b.ctx, client.ObjectKeyFromObject(object), object))
+	rest := must(discovery.NewDiscoveryClientForConfig(b.ManagerConfig)).RESTClient()
+	object.APIVersion, object.Kind, object.ManagedFields = v1.GroupVersion.String(), v1.AllowlistSynchronizerKind, nil
+	return median(repeat(b.runsFor(load{}), func() time.Duration {
+		return timed(func() {
+			object.Status.LastHandledSyncRequest, object.ResourceVersion = o.requestSync(sources[0])
+			time.Sleep(2 * bucketLatency)
+			go rest.Put().AbsPath("/apis/auto.gke.io/v1/allowlistsynchronizers", object.Name, "status").
+				Param("fieldValidation", metav1.FieldValidationIgnore).Body(must(json.Marshal(object))).
+				SetHeader("Content-Type", "application/json").SetHeader("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1").Do(b.ctx)
+			o.awaitSync(object.Status.LastHandledSyncRequest)
+		})
+	}))
 }
 
 // steadyState measures with 1,000 files installed. CPU time comes in ticks of

@@ -25,6 +25,8 @@ const (
 
 	// requestTimeout turns a request that the API server never answers into a reported failure.
 	requestTimeout = 15 * time.Second
+	// listTimeout is the API server's own. With an old etcd it decodes every object to list their metadata.
+	listTimeout = time.Minute
 	// metadataOnly spares both sides from encoding an object that the watch is about to deliver anyway.
 	metadataOnly = runtime.ContentTypeProtobuf + ";as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 )
@@ -107,7 +109,7 @@ func (a *api) read(ctx context.Context, name string) (*reading, error) {
 
 // list returns the metadata of all objects of a kind. A kind whose CRD has been deleted has none.
 func (a *api) list(ctx context.Context, resource string) (*metav1.PartialObjectMetadataList, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	list, err := a.metadata.Resource(v1.GroupVersion.WithResource(resource)).List(ctx, metav1.ListOptions{})
 	if apierrors.IsNotFound(err) {

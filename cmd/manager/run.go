@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -35,6 +36,9 @@ func run(ctx context.Context, o *options) error {
 	logger := logr.FromSlogHandler(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: o.logLevel}))
 	log.SetLogger(logger)
 	klog.SetLogger(logger)
+
+	// The chart can only pass the container's own limit as GOMEMLIMIT, and the collector needs room to act before that.
+	debug.SetMemoryLimit(debug.SetMemoryLimit(-1) / 5 * 4)
 
 	mgr, err := newManager(o)
 	if err != nil {

@@ -311,7 +311,7 @@ func TestANewcomerPastTheLimitOnSelectedFilesFailsAlone(t *testing.T) {
 	for i := range allowlist.MaxSelectedFiles / allowlist.MaxFiles {
 		require.NoError(t, scanAs(fmt.Sprint("s", i)))
 	}
-	require.ErrorIs(t, scanAs("newcomer"), errTooManySelected)
+	require.ErrorIs(t, scanAs("newcomer"), scan.ErrTooManySelected)
 	listing.Files["new.yaml"] = listing.Files["0.yaml"]
 	require.NoError(t, scanAs("s0"))
 }

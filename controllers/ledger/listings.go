@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -31,7 +30,7 @@ func (l *Ledger) requestScan(a *account, after time.Time) {
 func (l *Ledger) Begin(owner string, now time.Time) scan.Request {
 	a := l.accounts[owner]
 	a.began, a.overtaken = now, sets.New[allowlist.Path]()
-	request := scan.Request{Bucket: a.Spec.Bucket, Project: a.Spec.Project, Missing: map[allowlist.Path]bool{}}
+	request := scan.Request{Bucket: a.Spec.Bucket, Project: a.Spec.Project, Held: a.selects(), Missing: map[allowlist.Path]bool{}}
 	matched := a.Matched()
 	for _, source := range a.readable() {
 		request.Paths = append(request.Paths, source.Path)
@@ -106,8 +105,6 @@ func (l *Ledger) knownAt(a *account) sets.Set[*plan.File] {
 	return files
 }
 
-var errTooManySelected = fmt.Errorf("all synchronizers together would select more than the limit of %d files; narrow or delete some", allowlist.MaxSelectedFiles)
-
 // withinLimit returns the listing, or a failed one if it has more files than there
 // is room for. A synchronizer that already has files can go a little further, so that a newcomer cannot stop it.
 func (l *Ledger) withinLimit(a *account, listing scan.Listing) scan.Listing {
@@ -121,7 +118,7 @@ func (l *Ledger) withinLimit(a *account, listing scan.Listing) scan.Listing {
 			limit += limit / 8
 		}
 		if total > limit {
-			return listing.Failed(errTooManySelected)
+			return listing.Failed(scan.ErrTooManySelected)
 		}
 	}
 	a.listedFiles = len(listing.Files)

@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"cmp"
 	"fmt"
 	"sync"
 
@@ -24,6 +25,9 @@ type cache struct {
 	entries map[allowlist.Source]*entry
 	// weight is the sum over entries.
 	weight int
+	// refusedSize, unless it is 0, is the least size of a new file that has found
+	// no room since room was last freed. No larger one is worth a download.
+	refusedSize int
 }
 
 // entry lasts while a scan uses it or the file is retained.
@@ -45,6 +49,7 @@ type entry struct {
 // download is one under way. Its result may be read once done is closed.
 type download struct {
 	revision string
+	size     int
 	done     chan struct{}
 	result   File
 }
@@ -67,10 +72,13 @@ func (c *cache) change(file allowlist.Source, f func(*entry)) {
 	}
 	before := e.weight()
 	f(e)
-	c.weight += e.weight() - before
+	after := e.weight()
 	if e.scans == 0 && !e.retained {
-		c.weight -= e.weight()
+		after = 0
 		delete(c.entries, file)
+	}
+	if c.weight += after - before; after < before {
+		c.refusedSize = 0
 	}
 }
 
@@ -91,8 +99,9 @@ func (c *cache) known(e *entry, revision string, size int) *Content {
 		return e.content
 	case e.revision == revision && !c.fits(e, e.needs):
 		return noRoom
-	case e.weight() == 0 && !c.fits(e, size):
+	case e.weight() > 0:
 		// A file that has a place is always read: it may be withdrawing an allowlist.
+	case !c.fits(e, size), c.refusedSize > 0 && size >= c.refusedSize:
 		return noRoom
 	}
 	return nil
@@ -116,7 +125,7 @@ func (c *cache) begin(file allowlist.Source, revision string, size int) (d *down
 			d = e.download
 			return
 		}
-		d = &download{revision: revision, done: make(chan struct{})}
+		d = &download{revision: revision, size: size, done: make(chan struct{})}
 		if content := c.known(e, revision, size); content != nil {
 			d.result = File{Revision: revision, Content: content}
 			close(d.done)
@@ -138,6 +147,9 @@ func (c *cache) finish(file allowlist.Source, d *download, content *Content, err
 		case c.fits(e, content.weight):
 			e.revision, e.content, e.needs = d.revision, content, 0
 		default:
+			if e.weight() == 0 {
+				c.refusedSize = min(cmp.Or(c.refusedSize, d.size), d.size)
+			}
 			e.revision, e.content, e.needs = d.revision, nil, content.weight
 			content = noRoom
 		}

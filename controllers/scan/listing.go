@@ -34,6 +34,8 @@ type Request struct {
 	// Project, unless it is 0, must own the bucket, or nothing is read.
 	Project int64
 	Paths   []allowlist.Path
+	// Held is how many files the synchronizer has now.
+	Held int
 	// Missing holds the paths at which the previous scan found nothing.
 	Missing map[allowlist.Path]bool
 }

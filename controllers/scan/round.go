@@ -16,6 +16,13 @@ import (
 // far is handed over, so that one hanging file holds back no other.
 const stallAfter = time.Second
 
+// freeNewFiles is how many files a scan may find beyond those held, whatever other scans are finding.
+const freeNewFiles = 32
+
+// ErrTooManySelected is the error of a synchronizer that would take all of them past their bound on files.
+var ErrTooManySelected = fmt.Errorf("all synchronizers together would select more than the limit of %d files; narrow or delete some",
+	allowlist.MaxSelectedFiles)
+
 var (
 	errTooManyFiles = fmt.Errorf("the synchronizer selects more than the limit of %d files; narrow its paths or split it", allowlist.MaxFiles)
 	errDownloading  = fmt.Errorf("%w: the download has not finished yet", store.ErrUnreachable)
@@ -35,6 +42,8 @@ type round struct {
 	answeredAt time.Time
 	// names has every file listed so far, even by a path that is not done.
 	names map[string]string
+	// reserved is its share of newFiles.
+	reserved int64
 	// used are the files whose cache entries the round holds.
 	used []allowlist.Source
 	// interrupted is set if another round would do better.
@@ -55,6 +64,7 @@ func newRound(s *Scanner, request Request) *round {
 }
 
 func (r *round) release() {
+	r.newFiles.Release(r.reserved)
 	for _, file := range r.used {
 		r.cache.release(file)
 	}
@@ -180,16 +190,32 @@ func (r *round) list(ctx context.Context, path allowlist.Path) ([]store.Object, 
 // count adds a file to those of all paths, and fails the round as soon as they are too many.
 func (r *round) count(object *store.Object) (withinLimit bool) {
 	r.record(func() {
-		// Paths that overlap share one copy of each name.
 		if name, seen := r.names[object.Name]; seen {
-			object.Name = name
+			// Paths that overlap share one copy of each name.
+			object.Name, withinLimit = name, true
+			return
 		}
 		r.names[object.Name] = object.Name
-		if withinLimit = len(r.names) <= allowlist.MaxFiles; !withinLimit {
+		switch {
+		case len(r.names) > allowlist.MaxFiles:
 			r.failAll(errTooManyFiles)
+		case len(r.names) > r.Held+freeNewFiles && !r.reserveNewFile():
+			r.failAll(ErrTooManySelected)
+		default:
+			withinLimit = true
 		}
 	})
 	return withinLimit
+}
+
+// reserveNewFile takes from what the scans under way may list together, beyond
+// the files that their synchronizers hold. It runs within record.
+func (r *round) reserveNewFile() bool {
+	if !r.newFiles.TryAcquire(1) {
+		return false
+	}
+	r.reserved++
+	return true
 }
 
 // lookUp finds an exact path. A bare 404 proves nothing, so a listing has to

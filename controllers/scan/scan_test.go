@@ -131,13 +131,26 @@ func TestTheBoundOnContent(t *testing.T) {
 	assert.True(t, files["installed.yaml"].Valid(), "its place was kept, and it may grow past the limit")
 	assert.True(t, files["first.yaml"].Valid(), "a revision of the same weight fits")
 	assert.LessOrEqual(t, r.reads(), 3, "a file that is larger than the room left is not downloaded")
+	r.bucket.Put("third.yaml", file("one"))
 	r.scan("*")
-	assert.Zero(t, r.reads(), "nor is one that was found too heavy")
+	assert.Zero(t, r.reads(), "nor is one that was found too heavy, or one as large")
 
 	r.bucket.Put("first.yaml", "# Withdrawn.")
 	r.scan("first.yaml")
 	r.Forget(source("installed.yaml"))
 	assert.True(t, r.scan("second.yaml").Files["second.yaml"].Valid())
+}
+
+func TestListingsUnderWayAreBoundedTogether(t *testing.T) {
+	r := newRig(t, time.Minute)
+	for i := range 2 * freeNewFiles {
+		r.bucket.Put(fmt.Sprint(i, ".yaml"), "#")
+	}
+	require.True(t, r.newFiles.TryAcquire(allowlist.MaxSelectedFiles-1), "other scans have the rest")
+	require.ErrorIs(t, r.scan("*").Paths["*"], ErrTooManySelected)
+	r.Scan(t.Context(), Request{Bucket: harness.DefaultBucket, Paths: []allowlist.Path{"*"}, Held: freeNewFiles - 1}, func(listing Listing) {
+		assert.Len(t, listing.Files, 2*freeNewFiles)
+	})
 }
 
 func TestAFilePastTheLimitIsNotDownloaded(t *testing.T) {

@@ -24,6 +24,8 @@ type Scanner struct {
 	// shared and bytes bound the downloads of all scans together; see limiter.
 	shared chan struct{}
 	bytes  *semaphore.Weighted
+	// newFiles bounds the memory of the listings under way.
+	newFiles *semaphore.Weighted
 	// decoding admits files by size, because one can take 500 times that while it is parsed.
 	decoding *semaphore.Weighted
 }
@@ -36,6 +38,7 @@ func New(store Store, timeout time.Duration) *Scanner {
 		cache:    cache{limit: allowlist.MaxInstalledBytes, entries: map[allowlist.Source]*entry{}},
 		shared:   make(chan struct{}, sharedRequests),
 		bytes:    semaphore.NewWeighted(allBytes),
+		newFiles: semaphore.NewWeighted(allowlist.MaxSelectedFiles),
 		decoding: semaphore.NewWeighted(allowlist.MaxFileBytes),
 	}
 }
@@ -49,6 +52,7 @@ func (s *Scanner) Scan(ctx context.Context, request Request, deliver func(Listin
 	defer cancel()
 	for rounds := 1; ; rounds++ {
 		r := newRound(s, request)
+		// Not before the end, so that a later round finds this one's downloads.
 		defer r.release()
 		r.watch(ctx, deliver)
 		if !r.interrupted || rounds == maxRounds || ctx.Err() != nil {

@@ -156,7 +156,8 @@ func (s *Store) check(ctx context.Context) error {
 func (s *Store) versions(ctx context.Context, kind string) (map[string]string, error) {
 	list := &metav1.PartialObjectMetadataList{}
 	list.SetGroupVersionKind(v1.GroupVersion.WithKind(kind + "List"))
-	err := s.uncached.List(ctx, list)
+	// A kind whose CRD has been deleted has no objects.
+	err := client.IgnoreNotFound(s.uncached.List(ctx, list))
 	versions := make(map[string]string, len(list.Items))
 	for i := range list.Items {
 		versions[list.Items[i].Name] = list.Items[i].ResourceVersion

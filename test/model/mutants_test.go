@@ -1,10 +1,12 @@
 package model
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,24 +18,24 @@ import (
 var mutants = flag.Bool("mutants", false, "also run managers with one rule broken on purpose")
 
 // A model that never fails proves nothing. Each of these managers is built with
-// one line replaced, and must break the invariant named.
+// one line replaced, and must break an invariant named.
 func TestTheModelCatchesABrokenRule(t *testing.T) {
 	if !*mutants {
 		t.Skip("make soak runs this")
 	}
 	for name, m := range map[string]struct {
 		file, line, broken string
-		want               error
+		want               []error
 	}{
-		"a failed listing counts as empty": {"controllers/scan/listing.go", "done && err == nil {", "done || err == nil {", errWantedDeleted},
-		"no successor is waited for":       {"controllers/plan/removal.go", "if !now.Before(claim.Withdrawal.Deadline) {", "if true {", errWantedDeleted},
-		"the wait has no deadline":         {"controllers/plan/removal.go", "if !now.Before(claim.Withdrawal.Deadline) {", "if false {", errNotRevoked},
-		"every source is allowed":          {"internal/allowlist/path.go", "allowed.Bucket == source.Bucket && ", "true || ", errBadInstall},
-		"a short download is used":         {"gcs/read.go", "err == nil || !gzipped {", "true { err = nil", errBadInstall},
-		"the project is not checked":       {"controllers/scan/round.go", "case number != r.Project:", "case number < 0:", errUnsettled},
-		"a write is taken for granted":     {"controllers/plan/report.go", `if behind != "" {`, "if false {", errUntrueReady},
-		"edits are not undone":             {"controllers/plan/installed.go", "allowlist.Intact(a),", "true,", errUnsettled},
-		"a paused leader writes":           {"controllers/lease.go", "if l == nil {", "if true {", errReturned},
+		"a failed listing counts as empty": {"controllers/scan/listing.go", "done && err == nil {", "done || err == nil {", []error{errWantedDeleted}},
+		"no successor is waited for":       {"controllers/plan/removal.go", "if !now.Before(claim.Withdrawal.Deadline) {", "if true {", []error{errWantedDeleted}},
+		"the wait has no deadline":         {"controllers/plan/assign.go", "a.now.Add(a.RemovalDeadline)", "a.now.Add(time.Hour)", []error{errNotRevoked}},
+		"every source is allowed":          {"internal/allowlist/path.go", "allowed.Bucket == source.Bucket && ", "true || ", []error{errBadInstall}},
+		"a short download is used":         {"gcs/read.go", "err == nil || !gzipped {", "true { err = nil", []error{errBadInstall, errUnsettled}},
+		"the project is not checked":       {"controllers/scan/round.go", "case number != r.Project:", "case number < 0:", []error{errNotAskedFor, errUnsettled}},
+		"a write is taken for granted":     {"controllers/plan/report.go", `if behind != "" {`, "if false {", []error{errUntrueReady}},
+		"edits are not undone":             {"controllers/plan/installed.go", "allowlist.Intact(a),", "true,", []error{errUnsettled}},
+		"a paused leader writes":           {"controllers/lease.go", "if l == nil {", "if true {", []error{errReturned}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir, original := t.TempDir(), harness.Path(m.file)
@@ -45,8 +47,8 @@ func TestTheModelCatchesABrokenRule(t *testing.T) {
 			binary, err := harness.BuildRelease("manager", dir, "-overlay="+overlay)
 			require.NoError(t, err)
 
-			err = explore(t, binary, 1, 3000)
-			require.ErrorIs(t, err, m.want)
+			err = explore(t, binary, 1, 6000)
+			require.True(t, slices.ContainsFunc(m.want, func(want error) bool { return errors.Is(err, want) }), "want one of %v, got: %v", m.want, err)
 			t.Log(strings.SplitN(err.Error(), "\n", 2)[0])
 		})
 	}

@@ -55,9 +55,12 @@ func TestASynchronizersAbsenceIsConfirmedWithTheAPIServer(t *testing.T) {
 }
 
 func TestDeletingTheSynchronizerCRDUninstallsEverything(t *testing.T) {
-	s := start(t, "--orphan-grace=200ms")
+	s := startEnforcing(t, "--orphan-grace=200ms")
 	s.provide("a")
 	defer func() { require.NoError(t, stack.InstallCRDs(harness.Path("config", "crd"))) }()
 	s.kubectl("", "delete", "crd", "allowlistsynchronizers.auto.gke.io")
 	s.holds(images{})
+	s.eventually(func(t *assert.CollectT) {
+		assert.ErrorContains(t, s.try(harness.Pod(enforced, "p", "one")), "no allowlist admits this pod")
+	})
 }

@@ -11,7 +11,7 @@ const (
 
 // classOf ranks a write by the size of the batch that it came in, so that a
 // small change never waits behind a large one.
-func classOf(batch int) int { return bits.Len(uint(batch)) } //nolint:gosec // A length.
+func classOf(batch int) int { return bits.Len(uint(batch)) }
 
 // queue holds names, first in and first out within each class. The lowest class goes first.
 type queue struct{ classes [last + 1][]string }

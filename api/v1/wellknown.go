@@ -28,7 +28,7 @@ const (
 // SyncRequestAnnotation makes a synchronizer sync at once whenever its value changes.
 const SyncRequestAnnotation = KeyPrefix + "sync-requested-at"
 
-// SuspendAnnotation, set to "true", stops a synchronizer from taking anything new from its bucket.
+// SuspendAnnotation stops a synchronizer from taking anything new from its bucket while its value is "true".
 const SuspendAnnotation = KeyPrefix + "suspend"
 
 // RequiresAnnotation lists, with commas, the synchronizers that an Argo object needs.

@@ -65,7 +65,7 @@ func connected(w *World, start []*File) []*File {
 		}
 	}
 	add(start...)
-	for i := 0; i < len(files); i++ {
+	for i := 0; i < len(files); i++ { //nolint:intrange // files grows meanwhile.
 		for _, d := range files[i].Definitions() {
 			visit(d.Name)
 		}

@@ -59,8 +59,8 @@ func (w fixture) synchronizer(owner string, spec Spec) *Synchronizer {
 func paths(p ...allowlist.Path) Spec { return Spec{Paths: p} }
 
 // reader adds one that has listed its paths.
-func (w fixture) reader(owner string, p ...allowlist.Path) *Synchronizer {
-	return scanned(w.synchronizer(owner, paths(p...)), earlier, nil)
+func (w fixture) reader(owner string, p ...allowlist.Path) {
+	scanned(w.synchronizer(owner, paths(p...)), earlier, nil)
 }
 
 // scanned gives every path of s one result.

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -146,8 +145,7 @@ type watcher struct {
 }
 
 func (b *bench) watch(list client.ObjectList) watcher {
-	check(b.Client.List(b.ctx, list, client.Limit(1)))
-	return watcher{must(b.Client.Watch(b.ctx, list, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: list.GetResourceVersion()}})), b}
+	return watcher{must(b.Watch(b.ctx, list)), b}
 }
 
 // until returns once done has accepted an event for each of n different objects.

@@ -11,11 +11,15 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	watchtools "k8s.io/client-go/tools/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -139,6 +143,18 @@ func (c *Cluster) Kubectl(stdin string, args ...string) (string, error) {
 	cmd := c.Command(filepath.Join(c.Assets, "kubectl"), args...)
 	cmd.Stdin = strings.NewReader(stdin)
 	return Run(cmd)
+}
+
+// Watch follows a kind from now on. It resumes when the API server drops it, as a busy one does.
+func (c *Cluster) Watch(ctx context.Context, list client.ObjectList) (watch.Interface, error) {
+	if err := c.Client.List(ctx, list, client.Limit(1)); err != nil {
+		return nil, err
+	}
+	return watchtools.NewRetryWatcherWithContext(ctx, list.GetResourceVersion(), &cache.ListWatch{
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			return c.Client.Watch(ctx, list, &client.ListOptions{Raw: &options})
+		},
+	})
 }
 
 // Clear deletes every synchronizer and allowlist.

@@ -9,10 +9,7 @@ import (
 	"sync"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/tools/cache"
-	watchtools "k8s.io/client-go/tools/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/allowlistsync/allowlistsync/test/harness"
@@ -32,14 +29,7 @@ type change struct {
 }
 
 func (h *history) record(ctx context.Context, list client.ObjectList) error {
-	if err := stack.Client.List(ctx, list); err != nil {
-		return err
-	}
-	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, list.GetResourceVersion(), &cache.ListWatch{
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			return stack.Client.Watch(ctx, list, &client.ListOptions{Raw: &options})
-		},
-	})
+	watcher, err := stack.Watch(ctx, list)
 	if err != nil {
 		return err
 	}

@@ -75,6 +75,8 @@ type Controller struct {
 
 	queue   queue
 	writing int
+	// watchedAt is when the watch last told of an allowlist.
+	watchedAt time.Time
 	// reporting counts the status writes under way; reportBacklog waits for a place among them.
 	reporting     int
 	reportBacklog sets.Set[string]

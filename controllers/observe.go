@@ -10,7 +10,8 @@ import (
 
 const (
 	// confirmWithin is how long the watch may take to show a write before the allowlist is read.
-	confirmWithin = time.Second
+	// While it is busy showing others it gets maxWatchLag, since reads would only add to the load.
+	confirmWithin, maxWatchLag = time.Second, 10 * time.Second
 	// rereadAfter is how long a read stands in for the watch. One that was broken
 	// meanwhile never tells of an allowlist that came and went.
 	rereadAfter = 30 * time.Second
@@ -60,9 +61,19 @@ type sentStep struct {
 	readAt  time.Time
 }
 
+// readTime returns when to give up on the watch for a write.
+func (c *Controller) readTime(sent *sentStep) time.Time {
+	wait := min(max(c.watchedAt.Add(confirmWithin).Sub(sent.readAt), 0), maxWatchLag)
+	if accepted := sent.version != "" || sent.Verb == plan.Delete; !accepted {
+		// The watch may have nothing to show.
+		wait = 0
+	}
+	return sent.readAt.Add(wait)
+}
+
 func (c *Controller) allowlistChanged(in *plan.Installed, inherited bool) {
 	a := c.allowlist(in.Name)
-	a.watched = in.ResourceVersion
+	a.watched, c.watchedAt = in.ResourceVersion, time.Now()
 	switch {
 	case inherited:
 		a.installed = in
@@ -75,7 +86,7 @@ func (c *Controller) allowlistChanged(in *plan.Installed, inherited bool) {
 
 func (c *Controller) allowlistDeleted(object *v1.WorkloadAllowlist) {
 	a := c.allowlist(object.Name)
-	a.watched = object.ResourceVersion
+	a.watched, c.watchedAt = object.ResourceVersion, time.Now()
 	// A deletion that the watch missed comes with an old resourceVersion, but is final for its UID.
 	sameObject := a.installed != nil && a.installed.UID == object.UID
 	if !a.isAhead() || sameObject || newer(object.ResourceVersion, a.readVersion) {
@@ -108,7 +119,7 @@ func (c *Controller) observe(name string, a *allowlistState, in *plan.Installed)
 	a.sightings++
 	c.ledger.Observe(name, in, time.Now())
 	if a.unconfirmed != nil {
-		c.confirm(name, a)
+		c.endWait(name, a)
 	}
 }
 
@@ -122,7 +133,7 @@ func (c *Controller) readDone(name string, a *allowlistState, o outcome) {
 	switch sent := a.unconfirmed; {
 	case sent == nil:
 	case o.err == nil:
-		c.confirm(name, a)
+		c.endWait(name, a)
 	default:
 		c.fail(name, a, sent.Step, o.err)
 		sent.readAt = a.retry.until
@@ -135,14 +146,17 @@ func (s *sight) postponeRecheck() {
 	}
 }
 
-// confirm ends the wait for a write, and fails it if it did not bring about what it was for.
-func (c *Controller) confirm(name string, a *allowlistState) {
+// endWait ends the wait for a write, and fails it if it did not bring about what it was for.
+func (c *Controller) endWait(name string, a *allowlistState) {
 	sent := a.unconfirmed
 	a.unconfirmed = nil
 	c.ledger.SetUnsure(name, false)
 	next := c.ledger.Next(name)
-	repeats := next.Verb == plan.Update || next.Verb == plan.Unblock
-	if repeats && sent.Verb != plan.Delete && next.Claim == sent.Claim && next.Installed.ResourceVersion == sent.version {
+	if next.Verb != plan.Update && next.Verb != plan.Unblock {
+		return
+	}
+	// The very version that the write stored needs another write for the same claim.
+	if next.Claim == sent.Claim && next.Installed.ResourceVersion == sent.version {
 		c.fail(name, a, sent.Step, errAltered)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
+	"github.com/allowlistsync/allowlistsync/controllers/ledger"
 	"github.com/allowlistsync/allowlistsync/controllers/status"
 )
 
@@ -48,36 +49,24 @@ func (c *Controller) startReports(now time.Time) {
 // that a sync which goes well costs one write. It returns when to look again even if nothing happens.
 func (c *Controller) report(s *synchronizer, now time.Time) (wake time.Time) {
 	progress, object, attempt := c.ledger.Progress(s.owner), s.object(), s.attempt
-	switch {
-	case !progress.Working:
+	if !progress.Working {
 		s.workingSince = time.Time{}
-	case s.workingSince.IsZero():
+	} else if s.workingSince.IsZero() {
 		s.workingSince = now
 	}
-	// Writes that time out or queue can take minutes, and Ready must not stand for that long.
-	overdueAt := s.workingSince.Add(requestTimeout)
-	switch {
-	case !progress.Heard:
-		return time.Time{}
-	case now.Before(s.reportRetry.until):
-		return s.reportRetry.until
-	case progress.Failing && now.Before(s.builtAt.Add(failingSpacing)):
-		return s.builtAt.Add(failingSpacing)
-	case progress.Working && !object.Ready():
-		return time.Time{}
-	case progress.Working && !progress.Failing && now.Before(overdueAt):
-		return overdueAt
-	case progress.Working:
+	if until, held := s.holdBack(progress, object.Ready(), now); held {
+		return until
+	}
+	if progress.Working {
+		// This status only drops Ready. The attempt's own result is yet to come.
 		attempt = status.Attempt{}
-	case now.Before(progress.WithdrawnAt.Add(removalPatience)):
-		return progress.WithdrawnAt.Add(removalPatience)
 	}
 
 	facts := c.ledger.Report(s.owner)
 	s.builtAt = now
 	if object.Suspended() {
 		if s.frozen == nil {
-			s.frozen = status.Freeze(object.Status, facts)
+			s.frozen = status.Recall(object.Status, facts)
 		}
 		facts = s.frozen.Apply(facts, object.Spec.AllowlistPaths)
 	}
@@ -95,6 +84,31 @@ func (c *Controller) report(s *synchronizer, now time.Time) (wake time.Time) {
 		return deadline.Time
 	}
 	return time.Time{}
+}
+
+// holdBack reports whether it is too early for a status, and until when. Zero means until there is news.
+func (r *reporter) holdBack(progress ledger.Progress, storedReady bool, now time.Time) (until time.Time, held bool) {
+	if !progress.Heard || (progress.Working && !storedReady) {
+		// Nothing untrue is stored, and the result is still to come.
+		return time.Time{}, true
+	}
+	until = r.reportRetry.until
+	extend := func(to time.Time) {
+		if to.After(until) {
+			until = to
+		}
+	}
+	if progress.Failing {
+		extend(r.builtAt.Add(failingSpacing))
+	}
+	if progress.Working && !progress.Failing {
+		// Writes that go well leave Ready standing, but not for longer than one of them may take.
+		extend(r.workingSince.Add(requestTimeout))
+	}
+	if !progress.Working {
+		extend(progress.WithdrawnAt.Add(removalPatience))
+	}
+	return until, now.Before(until)
 }
 
 func (c *Controller) storeStatus(s *synchronizer, updated v1.AllowlistSynchronizer, attempt status.Attempt) {

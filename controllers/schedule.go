@@ -68,6 +68,12 @@ func (c *Controller) Notify(bucket, name string) {
 	})
 }
 
+// isAskedAgain reports whether a sync request or a notification has come since the running scan began.
+func (s *schedule) isAskedAgain(request string) bool {
+	notified := !s.due.IsZero() && !time.Now().Before(s.due)
+	return notified || request != s.running.request
+}
+
 func (c *Controller) scanIfDue(s *synchronizer) {
 	if s.watched.Suspended() {
 		return
@@ -75,8 +81,8 @@ func (c *Controller) scanIfDue(s *synchronizer) {
 	request := s.watched.Annotations[v1.SyncRequestAnnotation]
 	scheduled := !time.Now().Before(s.due) || request != s.attempt.Request
 	switch {
-	case s.running != nil && s.running.stalled && s.running.request != request:
-		// Somebody who asks for a sync should not have to wait out a hanging one.
+	case s.running != nil && s.running.stalled && s.isAskedAgain(request):
+		// One hanging file must not hold back the news of another.
 		s.abandonScan()
 		c.startScan(s, &runningScan{request: request})
 	case s.running != nil:

@@ -6,6 +6,7 @@ import (
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 	"github.com/allowlistsync/allowlistsync/controllers/plan"
+	"github.com/allowlistsync/allowlistsync/controllers/status"
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
 )
 
@@ -37,6 +38,14 @@ func (c *Controller) synchronizerChanged(object *v1.AllowlistSynchronizer) {
 	}
 
 	before, known := s.watched, s.object()
+	switch {
+	case !object.Suspended():
+		s.frozen = nil
+	case c.loaded && before != nil && !before.Suspended():
+		// The stored status may not yet tell of the latest listing.
+		c.settle()
+		s.frozen = status.Freeze(c.ledger.Report(owner))
+	}
 	s.watched = object
 	if s.written != nil && newer(object.ResourceVersion, s.written.ResourceVersion) {
 		s.written = nil
@@ -48,7 +57,7 @@ func (c *Controller) synchronizerChanged(object *v1.AllowlistSynchronizer) {
 	c.dueOwners.Insert(owner)
 	if before == nil || before.Generation != object.Generation || before.Suspended() != object.Suspended() {
 		s.abandonScan()
-		s.schedule, s.frozen = schedule{}, nil
+		s.schedule = schedule{}
 		c.ledger.SetSpec(owner, c.spec(object))
 	}
 }

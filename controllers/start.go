@@ -18,6 +18,11 @@ import (
 // load tells the Controller of every synchronizer and allowlist, now and as they
 // change. Nothing is decided before it has heard of all that there are.
 func (c *Controller) load(ctx context.Context) error {
+	for _, kind := range []client.Object{&v1.AllowlistSynchronizer{}, &v1.WorkloadAllowlist{}} {
+		if _, err := c.cache.GetInformer(ctx, kind); err != nil {
+			return err
+		}
+	}
 	c.catchUp(ctx, synchronizerResource, &v1.AllowlistSynchronizerList{})
 	c.catchUp(ctx, allowlistResource, &v1.WorkloadAllowlistList{})
 	err := follow(ctx, c, &v1.AllowlistSynchronizer{},

@@ -55,6 +55,11 @@ type request struct {
 	decidedAt time.Time
 }
 
+// readRequest has no step.
+var readRequest = request{}
+
+func (r request) isRead() bool { return r.Verb == plan.None }
+
 func (r request) isUrgent() bool {
 	installs := r.Verb == plan.Create || r.Verb == plan.Update
 	return r.repair || !installs
@@ -115,15 +120,15 @@ func (c *Controller) nextRequest(name string, now time.Time) (r request, needed 
 	var wake time.Time
 	switch {
 	case a.unconfirmed != nil:
-		wake = a.unconfirmed.readAt
+		wake = c.readTime(a.unconfirmed)
 		if !now.Before(wake) {
-			return request{}, true
+			return readRequest, true
 		}
 	case step.Verb == plan.None:
 		a.met, a.failed, a.retry, a.joinBy = step.Claim, nil, backoff{}, time.Time{}
 		wake = a.recheckAt
 		if a.installed != nil && a.isAhead() && !now.Before(wake) {
-			return request{}, true
+			return readRequest, true
 		}
 	case step.Claim == a.failed && now.Before(a.retry.until):
 		wake = a.retry.until
@@ -163,7 +168,7 @@ func (c *Controller) start(name string, a *allowlistState, r request) {
 	a.inFlight = true
 	c.writing++
 	sightings := a.sightings
-	if r.Verb != plan.None {
+	if !r.isRead() {
 		c.ledger.SetUnsure(name, true)
 	}
 	c.tasks.Go(func() {
@@ -172,7 +177,7 @@ func (c *Controller) start(name string, a *allowlistState, r request) {
 			c.writing--
 			a.inFlight = false
 			c.dueNames.Insert(name)
-			if r.Verb == plan.None {
+			if r.isRead() {
 				c.readDone(name, a, o)
 			} else {
 				c.stepDone(name, a, r, o, sightings)
@@ -183,7 +188,7 @@ func (c *Controller) start(name string, a *allowlistState, r request) {
 
 // carryOut runs on a worker.
 func (c *Controller) carryOut(ctx context.Context, name string, r request) (o outcome) {
-	if r.Verb == plan.None {
+	if r.isRead() {
 		o.reading, o.err = c.api.read(ctx, name)
 		return o
 	}
@@ -206,25 +211,30 @@ func (c *Controller) stepDone(name string, a *allowlistState, r request, o outco
 	}
 	seenSince := a.sightings != sightings
 	a.unconfirmed = &sentStep{Step: r.Step, version: o.stored.ResourceVersion, readAt: time.Now().Add(confirmWithin)}
-	if o.err == nil {
-		if r.Verb == plan.Create {
-			c.ledger.Created(name, o.stored.UID)
-		}
-		c.tellOfWrite(name, r, o.stored)
-		if seenSince {
-			c.confirm(name, a)
-		}
+	if o.err != nil {
+		c.writeFailed(name, a, o, seenSince)
 		return
 	}
+	if r.Verb == plan.Create {
+		c.ledger.Created(name, o.stored.UID)
+	}
+	c.tellOfWrite(name, r, o.stored)
+	if seenSince {
+		c.endWait(name, a)
+	}
+}
+
+func (c *Controller) writeFailed(name string, a *allowlistState, o outcome, seenSince bool) {
+	sent := a.unconfirmed
 	// Having been behind the cluster is no failure, unless catching up changed nothing.
 	if !seenSince {
-		c.fail(name, a, r.Step, o.err)
+		c.fail(name, a, sent.Step, o.err)
 	}
-	if r.Verb != plan.Create || o.reading != nil {
-		c.confirm(name, a)
+	if mayHaveBeenCreated := sent.Verb == plan.Create && o.reading == nil; mayHaveBeenCreated {
+		sent.readAt = a.retry.until
 		return
 	}
-	a.unconfirmed.readAt = a.retry.until
+	c.endWait(name, a)
 }
 
 func (c *Controller) fail(name string, a *allowlistState, step plan.Step, err error) {

@@ -1,6 +1,6 @@
 // Package ledger keeps the plan's World up to date. It records specs, listings
 // and what the cluster holds, and has package plan decide again on just the part
-// that each change touches. It does no I/O, and makes no decision of its own.
+// that each change touches. It does no I/O.
 //
 // specs.go, listings.go and cluster.go record; settle.go applies the decisions.
 package ledger
@@ -47,17 +47,22 @@ type Ledger struct {
 // account is a synchronizer with its scans and its outstanding work.
 type account struct {
 	plan.Synchronizer
-	// began is when its latest scan began. Another is wanted if that was not after scanAfter.
-	began, scanAfter time.Time
-	// overtaken names the files that another scan saw change during this one. It is nil between scans.
-	overtaken sets.Set[allowlist.Path]
-	// listedFiles is the size of its latest listing.
-	listedFiles int
-	// finished is set once a scan of this spec has ended.
-	finished bool
+	scans
 	// working, failing and waiting count its names by activity.
 	working, failing, waiting int
 	withdrawnAt               time.Time
+}
+
+// scans is the state of a synchronizer's scans, for one spec.
+type scans struct {
+	// began is when the latest began. Another is wanted if that was not after scanAfter.
+	began, scanAfter time.Time
+	// overtaken names the files that another scan saw change during this one. It is nil between scans.
+	overtaken sets.Set[allowlist.Path]
+	// listedFiles is the size of the latest listing.
+	listedFiles int
+	// finished is set once one has ended.
+	finished bool
 }
 
 // New returns an empty Ledger.

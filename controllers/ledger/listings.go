@@ -30,7 +30,7 @@ func (l *Ledger) requestScan(a *account, after time.Time) {
 func (l *Ledger) Begin(owner string, now time.Time) scan.Request {
 	a := l.accounts[owner]
 	a.began, a.overtaken = now, sets.New[allowlist.Path]()
-	request := scan.Request{Bucket: a.Spec.Bucket, Project: a.Spec.Project, Held: a.selects(), Missing: map[allowlist.Path]bool{}}
+	request := scan.Request{Bucket: a.Spec.Bucket, Project: a.Spec.Project, Held: a.fileCount(), Missing: map[allowlist.Path]bool{}}
 	matched := a.Matched()
 	for _, source := range a.readable() {
 		request.Paths = append(request.Paths, source.Path)
@@ -56,10 +56,9 @@ func (l *Ledger) Commit(owner string, listing scan.Listing, now time.Time) Recei
 	before := a.Synchronizer
 	a.Synchronizer = a.After(listing, a.began, now)
 	c := commit{Ledger: l, by: a, now: now}
-	c.Changed = !maps.EqualFunc(a.Paths, before.Paths, func(a, b plan.PathState) bool { return (a.Err == nil) == (b.Err == nil) })
-	// Before the first listing each path has an error, whether or not it is followed.
+	c.Changed = !sameOutcomes(before.Paths, a.Paths)
 	mayBeMissing := a.Files
-	if c.Changed || !a.finished {
+	if followingMayHaveChanged := c.Changed || !a.finished; followingMayHaveChanged {
 		l.reconsider(a)
 		mayBeMissing = l.knownAt(a)
 	}
@@ -78,11 +77,17 @@ func (l *Ledger) Commit(owner string, listing scan.Listing, now time.Time) Recei
 		l.requestScan(a, now)
 	}
 	if !listing.Interim {
-		a.overtaken, a.finished = nil, a.finished || !c.Overtaken
+		a.overtaken = nil
+		a.finished = a.finished || !c.Overtaken
 	}
 	l.changedOwners.Insert(owner)
 	l.review()
 	return c.Receipt
+}
+
+// sameOutcomes reports whether the same paths have failed.
+func sameOutcomes(before, after map[allowlist.Path]plan.PathState) bool {
+	return maps.EqualFunc(before, after, func(a, b plan.PathState) bool { return (a.Err == nil) == (b.Err == nil) })
 }
 
 // knownAt returns the known files at a synchronizer's paths, whoever holds them.
@@ -108,11 +113,11 @@ func (l *Ledger) knownAt(a *account) sets.Set[*plan.File] {
 // withinLimit returns the listing, or a failed one if it has more files than there
 // is room for. A synchronizer that already has files can go a little further, so that a newcomer cannot stop it.
 func (l *Ledger) withinLimit(a *account, listing scan.Listing) scan.Listing {
-	had := a.selects()
+	had := a.fileCount()
 	if len(listing.Files) > had {
 		total, limit := len(listing.Files)-had, allowlist.MaxSelectedFiles
 		for _, other := range l.accounts {
-			total += other.selects()
+			total += other.fileCount()
 		}
 		if had > 0 {
 			limit += limit / 8
@@ -125,7 +130,7 @@ func (l *Ledger) withinLimit(a *account, listing scan.Listing) scan.Listing {
 	return listing
 }
 
-func (a *account) selects() int { return max(a.listedFiles, len(a.Files)) }
+func (a *account) fileCount() int { return max(a.listedFiles, len(a.Files)) }
 
 // commit is one call of Commit.
 type commit struct {
@@ -137,11 +142,12 @@ type commit struct {
 
 func (c *commit) found(source allowlist.Source, read scan.File) {
 	f := c.world.Files[source]
+	if f != nil && !c.by.Files.Has(f) {
+		c.changedFiles.Insert(f)
+	}
 	sameRevision := f != nil && f.Read != nil && f.Read.Revision == read.Revision
-	if sameRevision && f.Read.Content != nil && (read.Content == nil || read.Content == f.Read.Content) {
-		if !c.by.Files.Has(f) {
-			c.changedFiles.Insert(f)
-		}
+	addsNothing := read.Content == nil || (sameRevision && read.Content == f.Read.Content)
+	if sameRevision && f.Read.Content != nil && addsNothing {
 		return
 	}
 	if !sameRevision && !c.mayChange(source) {

@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -30,7 +29,7 @@ func (l *Ledger) SetSpec(owner string, spec plan.Spec) {
 	a := l.account(owner)
 	l.unindex(a)
 	a.Synchronizer = a.WithSpec(spec, l.world.Config)
-	a.began, a.scanAfter, a.overtaken, a.finished = time.Time{}, time.Time{}, nil, false
+	a.scans = scans{}
 	if !spec.Suspended {
 		clear(a.Lost)
 	}

@@ -62,7 +62,7 @@ func (l *Ledger) tallyOf(n *plan.Name) tally {
 	}
 	// One that has let go waits too, until its label is off.
 	owners := n.Claim.Owners
-	if n.Installed != nil {
+	if n.Installed != nil && !slices.Equal(owners, n.Installed.Owners) {
 		owners = slices.Compact(slices.Sorted(slices.Values(slices.Concat(owners, n.Installed.Owners))))
 	}
 	for _, owner := range owners {

@@ -12,7 +12,7 @@ type Evidence string
 
 // The evidence on which an allowlist goes. There is no other.
 const (
-	NotSelected Evidence = "is no longer selected by any synchronizer"
+	NotSelected Evidence = "is no longer selected by any synchronizer that has read it"
 	NotAllowed  Evidence = "is no longer an allowed source"
 	NotDefined  Evidence = "no longer defines it"
 	FileGone    Evidence = "is no longer in the bucket"

@@ -32,8 +32,10 @@ type FileFacts struct {
 	// Revision and Allowlists are what is in the cluster.
 	Revision   string
 	Allowlists []string
-	// Err is nil exactly if the file is Installed.
-	Err error
+	// Err is nil exactly if the file is Installed. BucketErr is the part of it that no write can mend.
+	Err, BucketErr error
+	// Unmatched is set for a path that was listed and has no file.
+	Unmatched bool
 }
 
 // RemovalFacts is a withdrawn allowlist that is still in the cluster.
@@ -70,7 +72,8 @@ func Report(w *World, s *Synchronizer) Facts {
 		// A failed wildcard may hide files, even if other paths vouch for those known below it.
 		mayHideFiles := state.Err != nil && path.IsWildcard() && !told.Has(path)
 		if mayHideFiles || (!matched.Has(path) && !s.Lost.Has(path)) {
-			facts.Files = append(facts.Files, FileFacts{Path: string(path), Phase: v1.PhaseFailed, Err: cmp.Or(state.Err, s.nothingAt(path))})
+			err := cmp.Or(state.Err, s.nothingAt(path))
+			facts.Files = append(facts.Files, FileFacts{Path: string(path), Phase: v1.PhaseFailed, Err: err, BucketErr: err, Unmatched: state.Err == nil})
 		}
 	}
 	slices.SortFunc(facts.Files, func(a, b FileFacts) int {
@@ -122,10 +125,10 @@ func (s *Synchronizer) contentError(f *File) error {
 
 // describe compares a file's claims with the cluster. err is what is wrong with the file itself.
 func (w *World) describe(f *File, err error) FileFacts {
-	facts := FileFacts{Path: string(f.Source.Path)}
-	// whole is set while everything that the file last installed is in the cluster.
-	whole, behind := true, ""
-	for name := range f.Claimed {
+	facts := FileFacts{Path: string(f.Source.Path), Err: err, BucketErr: err}
+	lastGoodIsComplete := true
+	var behindErr error
+	for _, name := range sets.List(f.Claimed) {
 		n := w.Names[name]
 		if n.Claim.Withdrawn() {
 			continue
@@ -134,27 +137,27 @@ func (w *World) describe(f *File, err error) FileFacts {
 			facts.Allowlists = append(facts.Allowlists, name)
 			facts.Revision = oldest(facts.Revision, n.Installed.Revision, n.Claim.Revision)
 		} else {
-			whole = false
+			lastGoodIsComplete = false
 		}
-		if n.Err != nil || !n.Installed.holds(n.Claim) {
-			behind = min(cmp.Or(behind, name), name)
+		isBehind := n.Err != nil || !n.Installed.holds(n.Claim)
+		if isBehind && behindErr == nil {
+			behindErr = whyBehind(name, n)
 		}
 	}
-	slices.Sort(facts.Allowlists)
-	if behind != "" {
-		err = withCause(err, whyBehind(behind, w.Names[behind]))
+	if behindErr != nil {
+		facts.Err = withCause(err, behindErr)
 	}
 	if f.Conflict != nil && facts.Revision == f.Read.Revision {
 		// A name was taken from under the installed version itself.
-		whole = false
+		lastGoodIsComplete = false
 	}
 
-	switch facts.Err = err; {
-	case err == nil && f.Read != nil:
+	switch {
+	case facts.Err == nil && f.Read != nil:
 		facts.Phase, facts.Revision = v1.PhaseInstalled, f.Read.Revision
-	case err == nil:
+	case facts.Err == nil:
 		facts.Phase = v1.PhaseInstalled
-	case whole && len(facts.Allowlists) > 0:
+	case lastGoodIsComplete && len(facts.Allowlists) > 0:
 		facts.Phase = v1.PhaseStale
 	default:
 		facts.Phase = v1.PhaseFailed
@@ -193,8 +196,8 @@ func withCause(err, cause error) error {
 func describeRemoval(name string, n *Name) RemovalFacts {
 	withdrawal := n.Claim.Withdrawal
 	facts := RemovalFacts{Name: name, Deadline: withdrawal.Deadline, Err: n.Err}
-	if withdrawal.Evidence.FromBucket() {
-		facts.Revision = n.Claim.Revision
+	if withdrawal.Evidence.FromBucket() && n.Installed != nil {
+		facts.Revision = n.Installed.Revision
 	}
 	why := "it is being deleted"
 	switch {

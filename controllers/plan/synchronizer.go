@@ -72,39 +72,50 @@ type PathState struct {
 	Err error
 	// Refused is set if the path may not be read. Err says why.
 	Refused bool
-	// everListed is set once the path has been listed in this bucket.
-	everListed bool
-	// listed is set if its latest listing, for this spec or the one before, succeeded.
-	listed bool
+	// following is set while its latest listing, for this spec or the one before, has succeeded.
+	following bool
+	// seenInBucket is set once any listing of it in this bucket has.
+	seenInBucket bool
 }
 
 // WithSpec returns s with a new spec, of which nothing has been read yet.
 func (s Synchronizer) WithSpec(spec Spec, config Config) Synchronizer {
-	isNew, sameBucket := s.Paths == nil, s.Spec.Bucket == spec.Bucket
 	next := Synchronizer{Owner: s.Owner, Spec: spec, Paths: make(map[allowlist.Path]PathState, len(spec.Paths)), Holdings: s.Holdings}
-	next.followsFlag = spec.DefaultBucket && (isNew || s.followsFlag)
-	// What was listed for the last spec still counts, unless its project or its object is another.
-	continues := !s.Deleted && s.Spec.Project == spec.Project
+	next.followsFlag = spec.DefaultBucket && (s.Paths == nil || s.followsFlag)
 	for _, path := range spec.Paths {
-		// A suspended synchronizer never lists, so after a restart its status has to vouch for its paths.
-		state := PathState{Err: errNoAnswer, listed: isNew && spec.Suspended && spec.Reported}
-		for earlier, before := range s.Paths {
-			if sameBucket && earlier.Covers(path) {
-				state.everListed = state.everListed || before.everListed
-				state.listed = state.listed || (continues && before.listed)
-			}
-		}
-		switch err := config.refusal(allowlist.Source{Bucket: spec.Bucket, Path: path}); {
-		case err != nil:
-			state.Err, state.Refused = err, true
-		case spec.Suspended && state.listed:
-			state.Err = nil
-		case spec.Suspended:
-			state.Err = errSuspended
+		state := s.inherit(path, spec)
+		if err := config.refusal(allowlist.Source{Bucket: spec.Bucket, Path: path}); err != nil {
+			state = PathState{Err: err, Refused: true}
 		}
 		next.Paths[path] = state
 	}
 	return next
+}
+
+// inherit returns the state in which a path of a new spec begins.
+func (s Synchronizer) inherit(path allowlist.Path, spec Spec) PathState {
+	state := PathState{Err: errNoAnswer}
+	// A suspended synchronizer never lists, so after a restart its status has to vouch for its paths.
+	vouchedFor := s.Paths == nil && spec.Reported
+	// What was listed still counts, unless that was for another project or another object of this name.
+	continues := !s.Deleted && s.Spec.Project == spec.Project
+	for earlier, before := range s.Paths {
+		if s.Spec.Bucket != spec.Bucket || !earlier.Covers(path) {
+			continue
+		}
+		state.seenInBucket = state.seenInBucket || before.seenInBucket
+		if continues {
+			state.following = state.following || before.following
+			vouchedFor = vouchedFor || before.following || before.Err == nil
+		}
+	}
+	if spec.Suspended {
+		state.following, state.Err = false, errSuspended
+		if vouchedFor {
+			state.Err = nil
+		}
+	}
+	return state
 }
 
 func (c Config) refusal(source allowlist.Source) error {
@@ -122,7 +133,7 @@ func (s Synchronizer) After(listing scan.Listing, began, now time.Time) Synchron
 	s.Paths = maps.Clone(s.Paths)
 	failed := listing.Interim
 	for path, err := range listing.Paths {
-		s.Paths[path] = PathState{Err: err, listed: err == nil, everListed: err == nil || s.Paths[path].everListed}
+		s.Paths[path] = PathState{Err: err, following: err == nil, seenInBucket: err == nil || s.Paths[path].seenInBucket}
 		failed = failed || err != nil
 	}
 	for _, file := range listing.Files {
@@ -151,7 +162,9 @@ func (s *Synchronizer) Active() bool { return !s.Deleted && !s.Spec.Suspended }
 
 // follows reports whether s takes the files at a path, whichever synchronizer
 // finds them. One that cannot list the path must not: it would never see them go.
-func (s *Synchronizer) follows(path allowlist.Path) bool { return s.Active() && s.Paths[path].listed }
+func (s *Synchronizer) follows(path allowlist.Path) bool {
+	return s.Active() && s.Paths[path].following
+}
 
 // selects reports whether one of the paths, allowed or not, selects an object.
 func (s *Synchronizer) selects(object string) bool {
@@ -173,7 +186,7 @@ func (s *Synchronizer) keeps(file allowlist.Source, config Config) bool {
 	selected, listed := false, false
 	for path := range allowlist.Selecting(string(file.Path)) {
 		state, has := s.Paths[path]
-		selected, listed = selected || has, listed || state.everListed
+		selected, listed = selected || has, listed || state.seenInBucket
 	}
 	switch {
 	case !selected:

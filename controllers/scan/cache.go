@@ -94,14 +94,18 @@ var noRoom = &Content{Err: ErrNoRoom}
 
 // known returns a revision's content, if it takes no download to tell.
 func (c *cache) known(e *entry, revision string, size int) *Content {
-	switch {
-	case e.revision == revision && e.content != nil:
+	if e.revision == revision && e.content != nil {
 		return e.content
-	case e.revision == revision && !c.fits(e, e.needs):
+	}
+	if refusedBefore := e.revision == revision && !c.fits(e, e.needs); refusedBefore {
 		return noRoom
-	case e.weight() > 0:
-		// A file that has a place is always read: it may be withdrawing an allowlist.
-	case !c.fits(e, size), c.refusedSize > 0 && size >= c.refusedSize:
+	}
+	// A file that has a place is always read: it may be withdrawing an allowlist.
+	if e.weight() > 0 {
+		return nil
+	}
+	asLargeAsOneRefused := c.refusedSize > 0 && size >= c.refusedSize
+	if asLargeAsOneRefused || !c.fits(e, size) {
 		return noRoom
 	}
 	return nil
@@ -148,7 +152,9 @@ func (c *cache) finish(file allowlist.Source, d *download, content *Content, err
 			e.revision, e.content, e.needs = d.revision, content, 0
 		default:
 			if e.weight() == 0 {
-				c.refusedSize = min(cmp.Or(c.refusedSize, d.size), d.size)
+				// A file that is heavy for its size, as a compressed one is, tells little of others.
+				size := max(d.size, content.weight/2)
+				c.refusedSize = min(cmp.Or(c.refusedSize, size), size)
 			}
 			e.revision, e.content, e.needs = d.revision, nil, content.weight
 			content = noRoom

@@ -141,6 +141,7 @@ func TestAStatusAlwaysFitsAndKeepsItsProblems(t *testing.T) {
 
 func TestWhatASuspendedSynchronizerRemembers(t *testing.T) {
 	intact, updated := stale, stale
+	unmatched := plan.FileFacts{Path: "*", Phase: v1.PhaseFailed, Err: errBad, Unmatched: true}
 	intact.Phase, intact.Err = v1.PhaseInstalled, nil
 	updated.Phase, updated.Err, updated.Revision = v1.PhaseInstalled, nil, "8"
 	for name, c := range map[string]struct {
@@ -150,17 +151,17 @@ func TestWhatASuspendedSynchronizerRemembers(t *testing.T) {
 		want        v1.Phase
 	}{
 		"a good file":                     {files(good), files(good), "*", v1.PhaseInstalled},
-		"a file that never installed":     {files(failed), files(), "*", v1.PhaseFailed},
+		"a file that never installed":     {files(failed), files(unmatched), "*", v1.PhaseFailed},
 		"a file whose update was bad":     {files(stale), files(intact), "*", v1.PhaseStale},
 		"one that another has updated":    {files(stale), files(updated), "*", v1.PhaseInstalled},
 		"an allowlist deleted while down": {files(good), files(), "*", v1.PhaseFailed},
-		"a file that defines nothing":     {files(plan.FileFacts{Path: "empty.yaml", Phase: v1.PhaseInstalled, Revision: "7"}), files(), "*", v1.PhaseInstalled},
+		"a file that defines nothing":     {files(plan.FileFacts{Path: "empty.yaml", Phase: v1.PhaseInstalled, Revision: "7"}), files(unmatched), "*", v1.PhaseInstalled},
 		"a file no longer selected":       {files(failed), files(), "other/*", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			sync := newSynchronizer()
 			store(sync, c.stored, 0)
-			got := Freeze(sync.Status, c.now).Apply(c.now, []string{c.path}).Files
+			got := Recall(sync.Status, c.now).Apply(c.now, []string{c.path}).Files
 			if c.want == "" {
 				assert.Empty(t, got)
 				return

@@ -18,8 +18,22 @@ import (
 // has a bad file would make it Ready.
 type Frozen map[string]plan.FileFacts
 
-// Freeze takes it from the stored status, when the suspension or the manager begins.
-func Freeze(stored v1.AllowlistSynchronizerStatus, facts plan.Facts) Frozen {
+// Freeze takes it from the facts, at the moment of suspension.
+func Freeze(facts plan.Facts) Frozen {
+	frozen := Frozen{}
+	for _, file := range facts.Files {
+		switch definesNothing := file.Err == nil && len(file.Allowlists) == 0; {
+		case file.BucketErr != nil:
+			frozen[file.Path] = plan.FileFacts{Path: file.Path, Phase: v1.PhaseFailed, Revision: file.Revision, Err: file.BucketErr}
+		case definesNothing:
+			frozen[file.Path] = file
+		}
+	}
+	return frozen
+}
+
+// Recall takes it from the stored status, after a restart.
+func Recall(stored v1.AllowlistSynchronizerStatus, facts plan.Facts) Frozen {
 	frozen, present := Frozen{}, allowlistsIn(facts)
 	for _, entry := range stored.ManagedAllowlistStatus {
 		file := plan.FileFacts{Path: entry.FilePath, Phase: v1.PhaseFailed}
@@ -51,27 +65,44 @@ func allowlistsIn(facts plan.Facts) sets.Set[string] {
 
 // Apply adds to the facts what still holds: the paths still select the file, and no other synchronizer has updated it.
 func (frozen Frozen) Apply(facts plan.Facts, paths []string) plan.Facts {
-	files, covered := slices.Clone(facts.Files), sets.New[string]()
-	for i, file := range files {
+	var files []plan.FileFacts
+	covered, asked := sets.New[string](), sets.New(paths...)
+	for _, file := range facts.Files {
 		covered.Insert(file.Path)
-		earlier, has := frozen[file.Path]
-		switch {
-		case !has || errors.Is(file.Err, plan.ErrNotRestored):
-		case file.Revision == "":
-			files[i].Phase, files[i].Revision, files[i].Err = earlier.Phase, earlier.Revision, earlier.Err
-		case file.Revision == earlier.Revision && file.Err == nil && earlier.Err != nil:
-			files[i].Phase, files[i].Err = v1.PhaseStale, earlier.Err
+		if earlier, has := frozen[file.Path]; has {
+			file = overlay(file, earlier)
 		}
+		files = append(files, file)
 	}
-	asked := sets.New(paths...)
 	for path, file := range frozen {
 		if !covered.Has(path) && selects(asked, path) {
 			files = append(files, file)
 		}
 	}
+	// The cluster does not show a file that has nothing installed, so its wildcard seemed to have none.
+	matched := sets.New[allowlist.Path]()
+	for _, file := range files {
+		matched.Insert(slices.Collect(allowlist.Selecting(file.Path))...)
+	}
+	files = slices.DeleteFunc(files, func(file plan.FileFacts) bool {
+		path := allowlist.Path(file.Path)
+		return file.Unmatched && path.IsWildcard() && matched.Has(path)
+	})
 	slices.SortStableFunc(files, func(a, b plan.FileFacts) int { return cmp.Compare(a.Path, b.Path) })
 	facts.Files = files
 	return facts
+}
+
+// overlay joins what the cluster tells of a file and what was known before.
+func overlay(now, earlier plan.FileFacts) plan.FileFacts {
+	if now.Unmatched {
+		return earlier
+	}
+	sameVersionWasStale := now.Revision == earlier.Revision && earlier.Err != nil
+	if now.Err == nil && sameVersionWasStale {
+		now.Phase, now.Err = v1.PhaseStale, earlier.Err
+	}
+	return now
 }
 
 // selects reports whether an entry's filePath is one of the paths, or a file that they select.

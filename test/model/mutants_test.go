@@ -33,7 +33,7 @@ func TestTheModelCatchesABrokenRule(t *testing.T) {
 		"every source is allowed":          {"internal/allowlist/path.go", "allowed.Bucket == source.Bucket && ", "true || ", []error{errBadInstall}},
 		"a short download is used":         {"gcs/read.go", "err == nil || !gzipped {", "true { err = nil", []error{errBadInstall, errUnsettled}},
 		"the project is not checked":       {"controllers/scan/round.go", "case number != r.Project:", "case number < 0:", []error{errNotAskedFor, errUnsettled}},
-		"a write is taken for granted":     {"controllers/plan/report.go", `if behind != "" {`, "if false {", []error{errUntrueReady}},
+		"a write is taken for granted":     {"controllers/plan/report.go", "if behindErr != nil {", "if false {", []error{errUntrueReady}},
 		"edits are not undone":             {"controllers/plan/installed.go", "allowlist.Intact(a),", "true,", []error{errUnsettled}},
 		"a paused leader writes":           {"controllers/lease.go", "if l == nil {", "if true {", []error{errReturned}},
 	} {

@@ -46,6 +46,19 @@ func TestANotificationSyncsOnlyWhoSelectsTheObject(t *testing.T) {
 	s.stopManager()
 }
 
+func TestAHangingDownloadDelaysNoNotifiedRevocation(t *testing.T) {
+	s, pubsub := startNotified(t, "--sync-timeout=1h", "--removal-deadline=0s")
+	require.NoError(t, pubsub.CreateSubscription(s.ctx))
+	s.put("v/a.yaml", "a", "one")
+	s.put("v/hangs.yaml", "hangs", "one")
+	s.bucket.Intercept(func(r harness.Request) harness.Fault { return harness.Fault{Hang: r.Name == "v/hangs.yaml"} })
+	s.create(harness.Synchronizer("s", "v/*"))
+	s.holds(images{"a": "one"})
+	s.bucket.Delete("v/a.yaml")
+	pubsub.Notify("OBJECT_DELETE", harness.DefaultBucket, "v/a.yaml")
+	s.holds(images{})
+}
+
 func TestABurstOfNotificationsCollapses(t *testing.T) {
 	s, pubsub := startNotified(t)
 	require.NoError(t, pubsub.CreateSubscription(s.ctx))

@@ -74,6 +74,28 @@ func TestASuspendedSynchronizerThatLosesANameIsNotReady(t *testing.T) {
 	s.reports("s", phases{"v/v-0.yaml": failed, "v/v-1.yaml": installed})
 }
 
+func TestSuspendingBeforeTheFirstStatusHidesNoBadFile(t *testing.T) {
+	s := start(t)
+	s.put("v/a.yaml", "a", "one")
+	s.bucket.Put("v/broken.yaml", "{")
+	s.bucket.Put("w/withdrawn.yaml", "# Withdrawn.")
+	writing, release := make(chan struct{}), make(chan struct{})
+	s.api.Intercept(func(c harness.Call) harness.APIFault {
+		if c.Verb == "create" && c.Resource == "workloadallowlists" {
+			close(writing)
+			<-release
+		}
+		return harness.APIFault{}
+	})
+	s.create(harness.Synchronizer("s", "v/*", "w/*"))
+	<-writing
+	s.kubectl("", "annotate", "allowlistsynchronizer/s", v1.SuspendAnnotation+"=true")
+	// The watch is in order, so the suspension has been seen once this has.
+	s.install("marker")
+	close(release)
+	s.reports("s", phases{"v/a.yaml": installed, "v/broken.yaml": failed, "w/withdrawn.yaml": installed})
+}
+
 func TestSuspendingMakesNothingReady(t *testing.T) {
 	s := start(t)
 	s.put("v/a.yaml", "a", "one")

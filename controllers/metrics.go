@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
+	"github.com/allowlistsync/allowlistsync/internal/allowlist"
 )
 
 var (
@@ -29,9 +30,11 @@ var (
 		"Files in the synchronizer's status, by phase.", []string{"synchronizer", "phase"}, nil)
 	lastSuccessDesc = prometheus.NewDesc("allowlistsync_synchronizer_last_success_timestamp_seconds",
 		"When all of the synchronizer's installed files were last known to be current.", []string{"synchronizer"}, nil)
+	expiryDesc = prometheus.NewDesc("allowlistsync_allowlist_expiry_timestamp_seconds",
+		"When an installed allowlist stops admitting pods, if it has an expiry.", []string{"allowlist"}, nil)
 )
 
-// statusCollector reads the statuses at each scrape, so a deleted synchronizer leaves no series behind.
+// statusCollector reads the cluster at each scrape, so a deleted object leaves no series behind.
 type statusCollector struct {
 	cache   client.Reader
 	elected <-chan struct{}
@@ -41,14 +44,32 @@ func (statusCollector) Describe(descs chan<- *prometheus.Desc) {
 	descs <- readyDesc
 	descs <- filesDesc
 	descs <- lastSuccessDesc
+	descs <- expiryDesc
 }
 
 func (c statusCollector) Collect(samples chan<- prometheus.Metric) {
 	select {
 	case <-c.elected:
+		c.collectSynchronizers(samples)
+		c.collectExpiries(samples)
 	default:
+	}
+}
+
+func (c statusCollector) collectExpiries(samples chan<- prometheus.Metric) {
+	var list v1.WorkloadAllowlistList
+	if err := c.cache.List(context.Background(), &list, client.UnsafeDisableDeepCopy); err != nil {
 		return
 	}
+	for i := range list.Items {
+		a := &list.Items[i]
+		if extensions, _ := allowlist.ReadExtensions(a.Annotations); !extensions.Expires.IsZero() && allowlist.Installed(a) {
+			samples <- prometheus.MustNewConstMetric(expiryDesc, prometheus.GaugeValue, float64(extensions.Expires.Unix()), a.Name)
+		}
+	}
+}
+
+func (c statusCollector) collectSynchronizers(samples chan<- prometheus.Metric) {
 	var list v1.AllowlistSynchronizerList
 	if err := c.cache.List(context.Background(), &list, client.UnsafeDisableDeepCopy); err != nil {
 		return

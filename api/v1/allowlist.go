@@ -87,7 +87,7 @@ type Container struct {
 	Env []EnvVar `json:"env,omitempty"`
 	// The ConfigMaps and Secrets that the container may load as environment.
 	EnvFrom []EnvFromSource `json:"envFrom,omitempty"`
-	// The commands of the container's lifecycle hooks.
+	// The commands that the container's lifecycle hooks may have.
 	Lifecycle *Lifecycle `json:"lifecycle,omitempty"`
 	// The command of the container's liveness probe.
 	LivenessProbe *Handler `json:"livenessProbe,omitempty"`
@@ -107,7 +107,7 @@ type Container struct {
 type EnvVar struct {
 	// The variable's name, or a ^pattern$.
 	Name string `json:"name"`
-	// Accepted and ignored: any value matches.
+	// If set, the variable must have this literal value.
 	Value string `json:"value,omitempty"`
 }
 
@@ -159,7 +159,7 @@ type SecurityContext struct {
 type Capabilities struct {
 	// The container may add any of these.
 	Add []string `json:"add,omitempty"`
-	// The container must drop all of these.
+	// The container must drop all of these, or ALL.
 	Drop []string `json:"drop,omitempty"`
 }
 

@@ -194,6 +194,11 @@ type ManagedAllowlistStatus struct {
 	// +optional
 	Allowlists []string `json:"allowlists,omitempty"`
 
+	// When the first of those allowlists stops admitting pods, by its annotation
+	// allowlistsync.io/expires. It stays installed after that.
+	// +optional
+	Expires *metav1.Time `json:"expires,omitempty"`
+
 	// Why the file is not Installed.
 	// +optional
 	LastError string `json:"lastError,omitempty"`

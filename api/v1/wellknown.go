@@ -25,6 +25,31 @@ const (
 	DigestAnnotation = KeyPrefix + "digest"
 )
 
+// Annotations in an allowlist's file, for what GKE's format cannot say.
+const (
+	// NamespacesAnnotation lists the namespaces in which the allowlist applies.
+	// Without it, the allowlist applies only where GrantsAnnotation names it.
+	NamespacesAnnotation = KeyPrefix + "namespaces"
+	// ServiceAccountsAnnotation lists the service accounts to whose pods it applies.
+	ServiceAccountsAnnotation = KeyPrefix + "service-accounts"
+	// ExpiresAnnotation holds the time or date from which it admits nothing.
+	ExpiresAnnotation = KeyPrefix + "expires"
+	// ExemptionsAnnotation lists exemptions that GKE does not have.
+	ExemptionsAnnotation = KeyPrefix + "exemptions"
+	// InjectedAnnotation is "true" if it describes what a mutating webhook adds to pods.
+	InjectedAnnotation = KeyPrefix + "injected"
+)
+
+// Labels and annotations on a namespace.
+const (
+	// ModeLabel is enforce, warn or off.
+	ModeLabel = KeyPrefix + "mode"
+	// LevelLabel says which pods need an allowlist: baseline, restricted or autopilot.
+	LevelLabel = KeyPrefix + "level"
+	// GrantsAnnotation lists the allowlists that are granted to the namespace.
+	GrantsAnnotation = KeyPrefix + "allowlists"
+)
+
 // SyncRequestAnnotation makes a synchronizer sync at once whenever its value changes.
 const SyncRequestAnnotation = KeyPrefix + "sync-requested-at"
 

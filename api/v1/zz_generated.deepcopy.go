@@ -427,6 +427,10 @@ func (in *ManagedAllowlistStatus) DeepCopyInto(out *ManagedAllowlistStatus) {
 		*out = make([]string, len(*in))
 		copy(*out, *in)
 	}
+	if in.Expires != nil {
+		in, out := &in.Expires, &out.Expires
+		*out = (*in).DeepCopy()
+	}
 	if in.LastSuccessfulSync != nil {
 		in, out := &in.LastSuccessfulSync, &out.LastSuccessfulSync
 		*out = (*in).DeepCopy()

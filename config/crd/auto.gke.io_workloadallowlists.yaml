@@ -100,7 +100,8 @@ spec:
                             description: The variable's name, or a ^pattern$.
                             type: string
                           value:
-                            description: 'Accepted and ignored: any value matches.'
+                            description: If set, the variable must have this literal
+                              value.
                             type: string
                         required:
                         - name
@@ -134,7 +135,8 @@ spec:
                         ends with $ is an RE2 pattern.
                       type: string
                     lifecycle:
-                      description: The commands of the container's lifecycle hooks.
+                      description: The commands that the container's lifecycle hooks
+                        may have.
                       properties:
                         postStart:
                           description: The hook that runs after the container starts.
@@ -220,7 +222,8 @@ spec:
                                 type: string
                               type: array
                             drop:
-                              description: The container must drop all of these.
+                              description: The container must drop all of these, or
+                                ALL.
                               items:
                                 type: string
                               type: array
@@ -325,7 +328,8 @@ spec:
                             description: The variable's name, or a ^pattern$.
                             type: string
                           value:
-                            description: 'Accepted and ignored: any value matches.'
+                            description: If set, the variable must have this literal
+                              value.
                             type: string
                         required:
                         - name
@@ -359,7 +363,8 @@ spec:
                         ends with $ is an RE2 pattern.
                       type: string
                     lifecycle:
-                      description: The commands of the container's lifecycle hooks.
+                      description: The commands that the container's lifecycle hooks
+                        may have.
                       properties:
                         postStart:
                           description: The hook that runs after the container starts.
@@ -445,7 +450,8 @@ spec:
                                 type: string
                               type: array
                             drop:
-                              description: The container must drop all of these.
+                              description: The container must drop all of these, or
+                                ALL.
                               items:
                                 type: string
                               type: array

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -24,6 +25,8 @@ type Installed struct {
 	File     allowlist.Source
 	Revision string
 	Owners   []string
+	// Expires is zero unless it has an expiry.
+	Expires time.Time
 	// intact is set if it grants what its digest says.
 	intact bool
 	copied bool
@@ -38,6 +41,8 @@ func Inspect(a *v1.WorkloadAllowlist) *Installed {
 		intact:            allowlist.Intact(a),
 		copied:            allowlist.Copied(a),
 	}
+	extensions, _ := allowlist.ReadExtensions(a.Annotations)
+	in.Expires = extensions.Expires
 	file, named := allowlist.SplitURL(a.Annotations[v1.SourceAnnotation])
 	in.File, in.Marked = file, named && !in.copied
 	return in
@@ -51,13 +56,10 @@ func Adopt(in *Installed, trusted bool) *Claim {
 		return claim
 	}
 	content := allowlist.Content(in.WorkloadAllowlist)
-	added := func(key, _ string) bool {
-		// The digest vouches for no-connect, whoever wrote it last.
-		return key != v1.NoConnectAnnotation && !in.mayKeep(key)
-	}
 	if allowlist.Digest(content) != in.Annotations[v1.DigestAnnotation] {
-		maps.DeleteFunc(content.Labels, added)
-		maps.DeleteFunc(content.Annotations, added)
+		maps.DeleteFunc(content.Labels, func(key, _ string) bool { return !in.mayKeep(key) })
+		// The digest vouches for what changes the grant, whoever wrote it last.
+		maps.DeleteFunc(content.Annotations, func(key, _ string) bool { return !allowlist.ChangesGrant(key) && !in.mayKeep(key) })
 	}
 	claim.Definition = allowlist.Define(content)
 	// What admission added cannot be told from the file's own metadata, and must not change the digest.

@@ -32,6 +32,8 @@ type FileFacts struct {
 	// Revision and Allowlists are what is in the cluster.
 	Revision   string
 	Allowlists []string
+	// Expires is the first expiry among those allowlists, or zero.
+	Expires time.Time
 	// Err is nil exactly if the file is Installed. BucketErr is the part of it that no write can mend.
 	Err, BucketErr error
 	// Unmatched is set for a path that was listed and has no file.
@@ -136,6 +138,7 @@ func (w *World) describe(f *File, err error) FileFacts {
 		if n.Installed.from(f.Source) {
 			facts.Allowlists = append(facts.Allowlists, name)
 			facts.Revision = oldest(facts.Revision, n.Installed.Revision, n.Claim.Revision)
+			facts.Expires = firstExpiry(facts.Expires, n.Installed.Expires)
 		} else {
 			lastGoodIsComplete = false
 		}
@@ -174,6 +177,17 @@ func oldest(a, b, claimed string) string {
 		return a
 	}
 	return min(a, b)
+}
+
+// firstExpiry takes zero for never.
+func firstExpiry(a, b time.Time) time.Time {
+	if a.IsZero() {
+		return b
+	}
+	if !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
 }
 
 func whyBehind(name string, n *Name) error {

@@ -91,6 +91,9 @@ func entries(files []plan.FileFacts, before []v1.ManagedAllowlistStatus, attempt
 		list[i] = v1.ManagedAllowlistStatus{
 			FilePath: file.Path, Phase: file.Phase, Generation: generation(file.Revision), Allowlists: file.Allowlists, LastSuccessfulSync: attempted,
 		}
+		if !file.Expires.IsZero() {
+			list[i].Expires = seconds(file.Expires)
+		}
 		if file.Err != nil {
 			list[i].LastError, list[i].LastSuccessfulSync = text.Clip(file.Err.Error(), longError), lastSuccess[file.Path]
 		}
@@ -147,6 +150,9 @@ func readyCondition(entries []v1.ManagedAllowlistStatus, removals []plan.Removal
 	if len(removals) > 0 {
 		summary += ", " + text.Count(len(removals), "removal") + " pending"
 	}
+	if first := firstToExpire(entries); first != nil {
+		summary += ", first expiry " + first.UTC().Format(time.RFC3339)
+	}
 	if len(problems) == 0 {
 		return holds(v1.ConditionReady, v1.ReasonSyncSuccessful, summary)
 	}
@@ -154,6 +160,15 @@ func readyCondition(entries []v1.ManagedAllowlistStatus, removals []plan.Removal
 		Type: v1.ConditionReady, Status: metav1.ConditionFalse, Reason: v1.ReasonSyncError,
 		Message: summary + "; " + text.First(problems, namedInMessage, "; "),
 	}
+}
+
+func firstToExpire(entries []v1.ManagedAllowlistStatus) (first *metav1.Time) {
+	for _, entry := range entries {
+		if first == nil || entry.Expires.Before(first) {
+			first = entry.Expires
+		}
+	}
+	return first
 }
 
 // Problem is one line on a file that is not Installed.
@@ -206,7 +221,7 @@ func equalRemovals(a, b v1.PendingRemoval) bool {
 
 func equalEntries(a, b v1.ManagedAllowlistStatus) bool {
 	return a.FilePath == b.FilePath && a.Phase == b.Phase && a.Generation == b.Generation && a.LastError == b.LastError &&
-		slices.Equal(a.Allowlists, b.Allowlists) && a.LastSuccessfulSync.Equal(b.LastSuccessfulSync)
+		slices.Equal(a.Allowlists, b.Allowlists) && a.Expires.Equal(b.Expires) && a.LastSuccessfulSync.Equal(b.LastSuccessfulSync)
 }
 
 // StillTrue reports whether a stored status can stand while the facts are

@@ -26,6 +26,8 @@ const (
 type binder struct {
 	budget int
 	path   []step
+	// ignored tells of what was written to no effect, and left no trace in the result.
+	ignored []string
 }
 
 // step is a field name or, if that is empty, a list index.
@@ -204,6 +206,9 @@ func (b *binder) bindStruct(node *yaml.Node, out reflect.Value) error {
 			return b.faultAt(e.key.Value, e.key, "unknown field%s", shape.hint(e.key.Value))
 		case f.ignored:
 			continue
+		}
+		if e.key.Value == "value" && isBlank(resolve(e.value)) {
+			b.ignored = append(b.ignored, b.fault(e.key, "an empty value is no demand, so any value matches").Error())
 		}
 		target := out.FieldByIndex(f.index)
 		// An empty "readOnly:" would quietly mean false, so a boolean needs a value.

@@ -25,7 +25,6 @@ var (
 	}
 	claimPrefixes = []string{
 		v1.ManagedByLabelPrefix,
-		v1.KeyPrefix,
 		"meta.helm.sh/",
 		"helm.toolkit.fluxcd.io/",
 		"kustomize.toolkit.fluxcd.io/",
@@ -34,8 +33,13 @@ var (
 )
 
 func isClaim(key string) bool {
-	return slices.Contains(claimKeys, key) ||
+	return isMark(key) || slices.Contains(claimKeys, key) ||
 		slices.ContainsFunc(claimPrefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+}
+
+// isMark reports whether an annotation is one that the operator puts on what it installs.
+func isMark(key string) bool {
+	return key == v1.SourceAnnotation || key == v1.SourceGenerationAnnotation || key == v1.DigestAnnotation
 }
 
 func dropClaims(a *v1.WorkloadAllowlist) {
@@ -62,9 +66,7 @@ func Content(a *v1.WorkloadAllowlist) *v1.WorkloadAllowlist {
 		Labels: without(a.Labels, func(key string) bool {
 			return strings.HasPrefix(key, v1.ManagedByLabelPrefix)
 		}),
-		Annotations: without(a.Annotations, func(key string) bool {
-			return key == v1.SourceAnnotation || key == v1.SourceGenerationAnnotation || key == v1.DigestAnnotation
-		}),
+		Annotations: without(a.Annotations, isMark),
 	}
 	return &content
 }

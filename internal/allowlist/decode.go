@@ -23,15 +23,21 @@ var errEmpty = errors.New("the file is empty; to withdraw its allowlists, delete
 // it. They carry only a name, labels and annotations as metadata. A file with
 // only comments, document markers or an empty List is valid and has none.
 func Decode(data []byte) ([]*v1.WorkloadAllowlist, error) {
+	allowlists, _, err := DecodeWithWarnings(data)
+	return allowlists, err
+}
+
+// DecodeWithWarnings also returns warnings on what only the file's text shows.
+func DecodeWithWarnings(data []byte) (allowlists []*v1.WorkloadAllowlist, warnings []string, err error) {
 	if len(data) > MaxFileBytes {
-		return nil, ErrTooLarge
+		return nil, nil, ErrTooLarge
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if len(bytes.TrimSpace(text)) == 0 {
-		return nil, errEmpty
+		return nil, nil, errEmpty
 	}
 	d := decoder{binder: binder{budget: maxExpandedBytes}, names: map[string]bool{}}
 	number, spellsNull := 0, false
@@ -45,14 +51,14 @@ func Decode(data []byte) ([]*v1.WorkloadAllowlist, error) {
 			err = d.object(document, true)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("document %d: %w", number, err)
+			return nil, nil, fmt.Errorf("document %d: %w", number, err)
 		}
 	}
 	// jq and yq print null when their query finds nothing.
 	if spellsNull && len(d.allowlists) == 0 {
-		return nil, errEmpty
+		return nil, nil, errEmpty
 	}
-	return d.allowlists, nil
+	return d.allowlists, d.ignored, nil
 }
 
 // decoder collects the allowlists of one file.

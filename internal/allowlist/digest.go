@@ -20,9 +20,16 @@ func nameDigest(name string) string {
 
 // grantDigest covers a's fields, given in canonical form, and the metadata that changes what it grants.
 func grantDigest(a *v1.WorkloadAllowlist, fields []byte) string {
+	// No-connect is written even if it is absent, and an extension only if it is present.
+	annotations := map[string]string{v1.NoConnectAnnotation: a.Annotations[v1.NoConnectAnnotation]}
+	for _, key := range ExtensionKeys {
+		if value, present := a.Annotations[key]; present {
+			annotations[key] = value
+		}
+	}
 	var c canonical
 	c.write(`{"metadata":{`)
-	c.metadata(a.Name, nil, map[string]string{v1.NoConnectAnnotation: a.Annotations[v1.NoConnectAnnotation]})
+	c.metadata(a.Name, nil, annotations)
 	c.write("},")
 	return hash(c.bytes, fields, []byte("}"))
 }

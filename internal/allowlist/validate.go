@@ -14,9 +14,9 @@ import (
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 )
 
-// maxPatternSize bounds the compiled size of a file's patterns, because a
+// MaxPatternSize bounds the compiled size of a file's patterns, because a
 // counted repeat such as x{1000} is a thousand times larger than its text.
-const maxPatternSize = MaxFileBytes
+const MaxPatternSize = MaxFileBytes
 
 // IsPattern reports whether a value is an RE2 pattern rather than a literal.
 func IsPattern(value string) bool {
@@ -73,6 +73,9 @@ func (d *decoder) validate(a *v1.WorkloadAllowlist) error {
 		// Labels are checked in map order, and the same file must always give the same error.
 		return slices.MinFunc(faults, func(a, b *fieldpath.Error) int { return strings.Compare(a.Error(), b.Error()) })
 	}
+	if err := validateExtensions(a); err != nil {
+		return err
+	}
 	for place, value := range PatternFields(a) {
 		if !IsPattern(value) {
 			continue
@@ -81,17 +84,18 @@ func (d *decoder) validate(a *v1.WorkloadAllowlist) error {
 		if err != nil {
 			return fmt.Errorf("%s: the pattern does not compile: %w", place, err)
 		}
-		if d.patternSize += compiledSize(pattern); d.patternSize > maxPatternSize {
-			return fmt.Errorf("%s: the file's patterns compile to more than the limit of %d steps; use smaller repeat counts", place, maxPatternSize)
+		if d.patternSize += PatternSize(pattern); d.patternSize > MaxPatternSize {
+			return fmt.Errorf("%s: the file's patterns compile to more than the limit of %d steps; use smaller repeat counts", place, MaxPatternSize)
 		}
 	}
 	return nil
 }
 
-func compiledSize(pattern *syntax.Regexp) int {
+// PatternSize estimates the steps that a pattern compiles to. Memory follows it.
+func PatternSize(pattern *syntax.Regexp) int {
 	size := max(1, len(pattern.Rune)/2)
 	for _, sub := range pattern.Sub {
-		size += compiledSize(sub)
+		size += PatternSize(sub)
 	}
 	if pattern.Op == syntax.OpRepeat {
 		size *= max(1, pattern.Min, pattern.Max)

@@ -167,8 +167,19 @@ func printStatus(p *printer, s synchronizerStatus) {
 			paint = yellow
 		}
 		p.line("  %s  %s", paint(fmt.Sprintf("%-9s", file.Phase)), file.FilePath)
+		if file.Expires != nil {
+			p.line("             %s", describeExpiry(file.Expires.Time))
+		}
 		if file.LastError != "" {
 			p.line("             %s", file.LastError)
 		}
 	}
+}
+
+func describeExpiry(expires time.Time) coloured {
+	at, left := expires.UTC().Format(time.RFC3339), time.Until(expires)
+	if left <= 0 {
+		return red("expired at " + at)
+	}
+	return yellow("expires in " + duration.HumanDuration(left) + ", at " + at)
 }

@@ -31,7 +31,8 @@ func hidden(r rune) bool { return !unicode.IsPrint(r) }
 // Clip returns Printable(s), cut to at most limit bytes.
 func Clip(s string, limit int) string {
 	const ellipsis = "..."
-	s = Printable(s)
+	// Escaping never shortens, so what lies further on cannot show.
+	s = Printable(s[:min(len(s), limit+utf8.UTFMax)])
 	if len(s) <= limit {
 		return s
 	}

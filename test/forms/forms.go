@@ -148,6 +148,16 @@ func Bad() map[string]Fault {
 		"text for a list":  {edit(`["8080"]`, "--port"), "args: must be a list"},
 		"number too large": {edit("420", "99999999999"), "defaultMode: must be a 32-bit"},
 		"bad pattern":      {edit(`"8080"`, `"^(80$"`), "containers[0].args[0]: the pattern does not compile"},
+		"misspelt scope":   {annotated("allowlistsync.io/namespace: a"), `"allowlistsync.io/namespace" is unknown`},
+		"scope in caps":    {annotated("AllowlistSync.io/namespaces: a"), `"AllowlistSync.io/namespaces" is unknown`},
+		"scope as a label": {edit("  labels:\n", "  labels:\n    allowlistsync.io/namespaces: a\n"), "cannot be a label"},
+		"empty scope":      {annotated("allowlistsync.io/service-accounts:"), "service-accounts: it is empty"},
+		"scope of a glob":  {annotated(`allowlistsync.io/namespaces: "a,*-prod"`), `"*-prod" is no name`},
+		"scope of spaces":  {annotated("allowlistsync.io/namespaces: a b"), `"a b" is no name`},
+		"expiry, no zone":  {annotated("allowlistsync.io/expires: 2030-01-01T10:00:00"), "expires: write a date"},
+		"expiry of zero":   {annotated("allowlistsync.io/expires: 0001-01-01"), "expires: write a date"},
+		"exemption typo":   {annotated("allowlistsync.io/exemptions: probe-hosts"), `"probe-hosts" is not one of`},
+		"injected, vague":  {annotated("allowlistsync.io/injected: yes"), `injected: write "true" or "false"`},
 		"empty":            {"", "the file is empty"},
 		"only white space": {"\ufeff \r\n", "the file is empty"},
 		"null from jq":     {"null\n", "the file is empty"},
@@ -167,6 +177,8 @@ func Bad() map[string]Fault {
 		"pattern size":     {edit(`"8080"`, strings.Repeat(`"^x{1000}$",`, 300)), "patterns compile to more than the limit"},
 	}
 }
+
+func annotated(line string) string { return edit("  annotations:\n", "  annotations:\n    "+line+"\n") }
 
 // laughs merges each mapping nine times into the next.
 func laughs() string {

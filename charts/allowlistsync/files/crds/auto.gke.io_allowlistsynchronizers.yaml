@@ -200,6 +200,12 @@ spec:
                         type: string
                       type: array
                       x-kubernetes-list-type: atomic
+                    expires:
+                      description: |-
+                        When the first of those allowlists stops admitting pods, by its annotation
+                        allowlistsync.io/expires. It stays installed after that.
+                      format: date-time
+                      type: string
                     filePath:
                       description: The object's name in the bucket, or the path itself
                         if it gave no file.

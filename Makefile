@@ -36,7 +36,7 @@ fuzz: ## Fuzz the path matcher and the file decoder.
 	$(GO_STATIC) test ./internal/allowlist -run='^$$' -fuzz=FuzzPath -fuzztime=$(FUZZTIME)
 	$(GO_STATIC) test ./internal/allowlist -run='^$$' -fuzz=FuzzDecode -fuzztime=$(FUZZTIME) -fuzzminimizetime=100x
 
-bench: control-plane ## Measure on Linux, beside Flux if FLUX_DIR is set. CASES is a pattern that picks cases.
+bench: control-plane ## Measure on Linux, beside the peers in FLUX_DIR, KYVERNO_DIR and GATEKEEPER_DIR. CASES is a pattern that picks cases.
 	@$(GO_STATIC) run $(TAGS) ./test/bench -cases='$(CASES)'
 
 dist: ## Write the programs, the packaged chart, install.yaml and checksums into dist/.

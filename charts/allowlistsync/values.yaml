@@ -28,6 +28,8 @@ enforcement:
   enabled: true
   certManager: false
   timeoutSeconds: 10
+  port: 9443
+  imageMirrors: []
 
 crds:
   install: true
@@ -47,6 +49,7 @@ resources:
     memory: 160Mi
   limits:
     memory: 512Mi
+hostNetwork: false
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []

@@ -20,6 +20,13 @@ const crdInterval = time.Minute
 
 var errGooglesCRDs = errors.New("the CRDs are Google's, so Google's controller syncs this cluster; run with --observe-only (in the chart, observeOnly=true)")
 
+// everyReplica is a task that needs no leadership.
+type everyReplica func(context.Context) error
+
+func (f everyReplica) Start(ctx context.Context) error { return f(ctx) }
+
+func (everyReplica) NeedLeaderElection() bool { return false }
+
 func checkCRDs(mgr manager.Manager) error {
 	for _, kind := range []string{v1.AllowlistSynchronizerKind, v1.WorkloadAllowlistKind} {
 		_, err := mgr.GetRESTMapper().RESTMapping(v1.GroupVersion.WithKind(kind).GroupKind(), v1.GroupVersion.Version)

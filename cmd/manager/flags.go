@@ -14,7 +14,9 @@ import (
 
 	"github.com/allowlistsync/allowlistsync/controllers"
 	"github.com/allowlistsync/allowlistsync/gcs"
+	"github.com/allowlistsync/allowlistsync/internal/admission"
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
+	"github.com/allowlistsync/allowlistsync/internal/policy"
 )
 
 // off is the bind address that turns a server off.
@@ -34,8 +36,9 @@ type options struct {
 	metricsSecure  bool
 	probeAddress   string
 
-	webhookAddress, webhookCertDir string
-	webhookSelfSign                bool
+	webhook      admission.Options
+	imageMirrors []string
+	mirrors      []policy.Mirror
 
 	kubeconfig  string
 	namespace   string
@@ -64,9 +67,10 @@ func (o *options) flags() *pflag.FlagSet {
 	f.StringVar(&o.metricsAddress, "metrics-bind-address", ":8443", "Where to serve /metrics; 0 turns it off.")
 	f.BoolVar(&o.metricsSecure, "metrics-secure", true, "Serve metrics over HTTPS with Kubernetes authentication.")
 	f.StringVar(&o.probeAddress, "health-probe-bind-address", ":8081", "Where to serve /healthz and /readyz; 0 turns it off.")
-	f.StringVar(&o.webhookAddress, "webhook-bind-address", off, "Where to serve the admission webhook; 0 turns it off.")
-	f.StringVar(&o.webhookCertDir, "webhook-cert-dir", "", "The directory with the webhook's tls.crt and tls.key.")
-	f.BoolVar(&o.webhookSelfSign, "webhook-self-sign", false, "Make and rotate the webhook's certificate, and write it to --webhook-cert-dir.")
+	f.StringVar(&o.webhook.Address, "webhook-bind-address", off, "Where to serve the admission webhook; 0 turns it off.")
+	f.StringVar(&o.webhook.CertDir, "webhook-cert-dir", "", "The directory with the webhook's tls.crt and tls.key.")
+	f.BoolVar(&o.webhook.SelfSign, "webhook-self-sign", false, "Make and rotate the webhook's certificate, and write it to --webhook-cert-dir.")
+	f.StringArrayVar(&o.imageMirrors, "image-mirror", nil, "Count an image under PREFIX as the same one under UPSTREAM, written `PREFIX=UPSTREAM`; may be repeated.")
 	f.BoolVar(&o.leaderElect, "leader-elect", false, "Elect one replica to do the writing.")
 	f.StringVar(&o.namespace, "namespace", "", "The manager's own namespace. If unset, POD_NAMESPACE, or else that of the pod or kubeconfig.")
 	f.StringVar(&o.kubeconfig, "kubeconfig", "", "The kubeconfig file. If unset, KUBECONFIG, ~/.kube/config or the pod's service account.")
@@ -97,10 +101,14 @@ func parseFlags(args []string) (*options, error) {
 			}
 		}
 	}
+	var err error
+	if o.mirrors, err = policy.ParseMirrors(o.imageMirrors); err != nil {
+		return nil, fmt.Errorf("--image-mirror: %w", err)
+	}
 	switch {
-	case o.webhookAddress != off && o.observeOnly:
+	case o.webhook.Address != off && o.observeOnly:
 		return nil, errors.New("--webhook-bind-address cannot be used with --observe-only: on GKE, Google enforces the allowlists")
-	case o.webhookAddress != off && o.webhookCertDir == "":
+	case o.webhook.Address != off && o.webhook.CertDir == "":
 		return nil, errors.New("--webhook-bind-address needs --webhook-cert-dir")
 	case o.observeOnly:
 		return o, nil

@@ -58,7 +58,7 @@ func run(ctx context.Context, o *options) error {
 	if err := setupGate(ctx, mgr, o); err != nil {
 		return err
 	}
-	if o.webhookAddress != off {
+	if o.webhook.Address != off {
 		if err := setupWebhook(ctx, mgr, o); err != nil {
 			return err
 		}

@@ -7,9 +7,16 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - namespaces
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resources:
   - pods
   verbs:
   - get
+  - list
 - apiGroups:
   - ""
   resources:
@@ -28,6 +35,7 @@ rules:
   - admissionregistration.k8s.io
   resourceNames:
   - allowlistsync-webhook
+  - allowlistsync-webhook-restricted
   resources:
   - validatingwebhookconfigurations
   verbs:
@@ -48,8 +56,15 @@ rules:
   - apps
   resources:
   - deployments
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - apps
+  resources:
   - replicasets
   verbs:
+  - get
   - list
   - watch
 - apiGroups:
@@ -118,6 +133,7 @@ rules:
   resources:
   - secrets
   verbs:
+  - create
   - list
   - watch
 - apiGroups:

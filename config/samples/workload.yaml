@@ -3,6 +3,7 @@ apiVersion: v1
 kind: Pod
 metadata:
   name: node-monitor
+  namespace: monitoring
 spec:
   hostPID: true
   containers:

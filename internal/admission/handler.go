@@ -1,146 +1,171 @@
-// Package admission is the webhook: a thin layer over package policy.
+// Package admission is the webhook: a thin layer that takes a view from package
+// inforce and a verdict from package policy.
+//
+// handler.go turns a finding into a response. pods.go and namespaces.go review
+// each kind of request, and report.go makes the findings visible.
 package admission
 
 import (
 	"context"
-	"errors"
-	"fmt"
+	"hash/maphash"
 	"net/http"
+	"slices"
 	"strings"
+	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
-	"github.com/allowlistsync/allowlistsync/internal/policy"
+	"github.com/allowlistsync/allowlistsync/internal/inforce"
 	"github.com/allowlistsync/allowlistsync/internal/text"
 )
 
-// A request to connect to a pod does not carry the pod.
-// +kubebuilder:rbac:groups="",resources=pods,verbs=get
+// BreakGlassGroup is the group whose requests skip enforcement.
+const BreakGlassGroup = "allowlistsync:break-glass"
 
-// Handler reviews requests in one mode. The API server picks the mode by the
-// namespace's label, so no cache of namespaces can be out of date.
-type Handler struct {
-	Store *Store
-	// Enforce refuses pods. Otherwise, and for every other workload, there are only warnings.
-	Enforce bool
-	// OwnNamespace is left alone, so that the operator can always be repaired.
-	OwnNamespace string
-	// Loaded reports whether the Store has been filled.
-	Loaded func() bool
-	// Count is told of each decision.
-	Count func(request, decision string)
+// reviewer answers the API server's requests.
+type reviewer struct {
+	source *inforce.Source
+	// api reads from the API server.
+	api      client.Reader
+	reporter *reporter
+	// ownNamespace is left alone, so that the operator can always be repaired.
+	ownNamespace string
+	lanes        lanes
 }
+
+// requestKind is the label of a request in the metrics.
+type requestKind string
+
+const (
+	podRequest       requestKind = "pod"
+	connectRequest   requestKind = "connect"
+	workloadRequest  requestKind = "workload"
+	namespaceRequest requestKind = "namespace"
+)
+
+// decision is the label of an answer in the metrics.
+type decision string
+
+const (
+	allowed     decision = "allowed"
+	allowlisted decision = "allowlisted"
+	warned      decision = "warned"
+	refused     decision = "refused"
+	failed      decision = "error"
+)
 
 // finding is what a review came to.
 type finding struct {
 	// objections is empty if the request is fine.
 	objections []string
-	allowlist  string
+	// allowlist and injected are what admitted it, if anything had to.
+	allowlist string
+	injected  []string
+	// owner is the controller of a pod that has one.
+	owner *metav1.OwnerReference
 }
 
-// Handle implements admission.Handler.
-func (h *Handler) Handle(ctx context.Context, r admission.Request) admission.Response {
-	if r.Namespace == h.OwnNamespace {
-		return admission.Allowed("")
+// handler reviews requests in one mode. The API server picks it by the namespace's label.
+// Pods and connections are refused only if enforce is set, and anything else never is.
+func (rv *reviewer) handler(enforce bool) admission.HandlerFunc {
+	return func(ctx context.Context, r admission.Request) admission.Response {
+		if r.Namespace == rv.ownNamespace || slices.Contains(r.UserInfo.Groups, BreakGlassGroup) {
+			return admission.Allowed("")
+		}
+		kind, review := rv.route(r)
+		found, err := review(ctx, r)
+		decided, response := respond(found, err, enforce && kind.canBeRefused())
+		rv.reporter.report(r, kind, decided, found, err)
+		return response
 	}
-	request, review := "workload", h.reviewObject
+}
+
+func (k requestKind) canBeRefused() bool { return k == podRequest || k == connectRequest }
+
+func (rv *reviewer) route(r admission.Request) (requestKind, func(context.Context, admission.Request) (finding, error)) {
 	switch {
 	case r.Operation == admissionv1.Connect:
-		request, review = "connect", h.reviewConnect
+		return connectRequest, rv.reviewConnect
 	case r.Kind.Group == "" && r.Kind.Kind == "Pod":
-		request = "pod"
+		return podRequest, rv.reviewPod
+	case r.Kind.Group == "" && r.Kind.Kind == "Namespace":
+		return namespaceRequest, rv.reviewNamespace
 	}
-	blocks := h.Enforce && request != "workload"
-	found, err := review(ctx, r)
+	return workloadRequest, rv.reviewWorkload
+}
 
-	decision, response := "allowed", admission.Allowed("")
+func respond(found finding, err error, blocks bool) (decision, admission.Response) {
+	response := admission.Allowed("")
 	switch {
 	case err != nil && blocks:
-		decision, response = "error", admission.Errored(http.StatusInternalServerError, err)
+		return failed, admission.Errored(http.StatusInternalServerError, err)
 	case err != nil:
-		decision, response.Warnings = "error", []string{"allowlists could not be checked: " + text.Printable(err.Error())}
+		return failed, response.WithWarnings("allowlists could not be checked: " + text.Printable(err.Error()))
 	case len(found.objections) > 0 && blocks:
-		decision, response = "refused", admission.Denied(strings.Join(found.objections, "\n  "))
+		return refused, admission.Denied(strings.Join(found.objections, "\n  "))
 	case len(found.objections) > 0:
-		decision, response.Warnings = "warned", found.objections
 		response.AuditAnnotations = map[string]string{"objection": strings.Join(found.objections, "; ")}
-	case found.allowlist != "":
-		decision, response.AuditAnnotations = "allowlisted", map[string]string{"allowlist": found.allowlist}
+		return warned, response.WithWarnings(found.objections...)
+	case found.allowlist == "" && len(found.injected) == 0:
+		return allowed, response
 	}
-	h.Count(request, decision)
-	return response
+	response.AuditAnnotations = map[string]string{}
+	if found.allowlist != "" {
+		response.AuditAnnotations["allowlist"] = found.allowlist
+	}
+	if len(found.injected) > 0 {
+		response.AuditAnnotations["injected"] = strings.Join(found.injected, ",")
+	}
+	return allowlisted, response
 }
 
-func readPod(r admission.Request, data []byte) (*policy.Pod, error) {
-	workload, err := policy.ReadWorkload(schema.GroupKind{Group: r.Kind.Group, Kind: r.Kind.Kind}, data)
-	if err != nil || workload == nil || workload.Template == nil {
-		return nil, err
-	}
-	return policy.NewPod(workload.Template), nil
-}
-
-func (h *Handler) reviewObject(ctx context.Context, r admission.Request) (finding, error) {
-	pod, err := readPod(r, r.Object.Raw)
-	if pod == nil || len(pod.Violations) == 0 {
-		return finding{}, err
-	}
-	if r.Operation == admissionv1.Update {
-		// A pod must be able to finish after its allowlist has gone.
-		if before, _ := readPod(r, r.OldObject.Raw); pod.Equal(before) {
-			return finding{}, nil
-		}
-	}
-	headline := "no allowlist admits this pod:"
-	if r.Kind.Kind != "Pod" {
-		headline = "no allowlist admits the pods of this " + r.Kind.Kind + " yet:"
-	}
-	return h.judge(ctx, func(set *policy.Set) finding {
-		verdict := set.Decide(pod)
-		if verdict.Admitted {
-			return finding{allowlist: verdict.Allowlist}
-		}
-		return finding{objections: append([]string{headline}, verdict.Explain()...)}
-	})
-}
-
-func (h *Handler) reviewConnect(ctx context.Context, r admission.Request) (finding, error) {
-	var live corev1.Pod
-	err := h.Store.uncached.Get(ctx, client.ObjectKey{Namespace: r.Namespace, Name: r.Name}, &live)
-	if apierrors.IsNotFound(err) && !h.Enforce {
-		return finding{}, nil
-	}
+// judge admits by a view that is at most inforce.MaxAge old, and objects only by one that is no older than the request.
+func (rv *reviewer) judge(ctx context.Context, namespace string, arrived time.Time, decide func(inforce.View) finding) (finding, error) {
+	recent, err := rv.source.View(ctx, namespace, arrived.Add(-inforce.MaxAge))
 	if err != nil {
 		return finding{}, err
 	}
-	pod := policy.NewPod(&corev1.PodTemplateSpec{ObjectMeta: live.ObjectMeta, Spec: live.Spec})
-	return h.judge(ctx, func(set *policy.Set) finding {
-		if refusal := set.MayConnect(pod); refusal != "" {
-			return finding{objections: []string{fmt.Sprintf("%s is not allowed: %s; logs still work", r.SubResource, refusal)}}
-		}
-		return finding{}
-	})
-}
-
-// judge objects only after it has made sure that no allowlist is still on its way.
-func (h *Handler) judge(ctx context.Context, decide func(*policy.Set) finding) (finding, error) {
-	if !h.Loaded() {
-		return finding{}, errNotLoaded
-	}
-	cached := h.Store.cached()
-	found := decide(cached)
-	if len(found.objections) == 0 {
-		return found, nil
-	}
-	current, err := h.Store.current(ctx)
-	if err != nil || current == cached {
+	var found finding
+	if err := rv.lanes.run(ctx, namespace, func() { found = decide(recent) }); err != nil || len(found.objections) == 0 {
 		return found, err
 	}
-	return decide(current), nil
+	current, err := rv.source.View(ctx, namespace, arrived)
+	if err != nil || current.Equal(recent) {
+		return found, err
+	}
+	err = rv.lanes.run(ctx, namespace, func() { found = decide(current) })
+	return found, err
 }
 
-var errNotLoaded = errors.New("the allowlists have not been loaded yet; try again")
+// lanes runs one decision at a time for each namespace. So a team that sends costly pods
+// mostly holds up itself, and the work for a caller that has left is never begun.
+type lanes struct {
+	seed maphash.Seed
+	// Namespaces share these by their hash.
+	busy [32]chan struct{}
+}
+
+func newLanes() lanes {
+	l := lanes{seed: maphash.MakeSeed()}
+	for i := range l.busy {
+		l.busy[i] = make(chan struct{}, 1)
+	}
+	return l
+}
+
+func (l *lanes) run(ctx context.Context, namespace string, work func()) error {
+	lane := l.busy[maphash.String(l.seed, namespace)%uint64(len(l.busy))]
+	select {
+	case lane <- struct{}{}:
+		defer func() { <-lane }()
+	case <-ctx.Done():
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	work()
+	return nil
+}

@@ -7,15 +7,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/version"
-	apiversion "k8s.io/apimachinery/pkg/version"
 
-	v1 "github.com/allowlistsync/allowlistsync/api/v1"
-	"github.com/allowlistsync/allowlistsync/internal/allowlist"
-	"github.com/allowlistsync/allowlistsync/internal/crds"
-	"github.com/allowlistsync/allowlistsync/internal/gate"
 	"github.com/allowlistsync/allowlistsync/internal/policy"
 	"github.com/allowlistsync/allowlistsync/internal/text"
 )
@@ -36,57 +33,86 @@ func addFilenameFlag(cmd *cobra.Command, paths *[]string) {
 	_ = cmd.MarkFlagRequired("filename")
 }
 
+// levelFlag is empty until it is set.
+type levelFlag policy.Level
+
+func (l *levelFlag) String() string { return string(*l) }
+
+func (*levelFlag) Type() string { return "level" }
+
+func (l *levelFlag) Set(value string) error {
+	if !slices.Contains(policy.Levels, policy.Level(value)) {
+		return errors.New("write baseline, restricted or autopilot")
+	}
+	*l = levelFlag(value)
+	return nil
+}
+
+func (l *levelFlag) or(otherwise policy.Level) policy.Level {
+	return cmp.Or(policy.Level(*l), otherwise)
+}
+
+type checkOptions struct {
+	workloads, allowlists, mirrors []string
+	kubeVersion                    string
+	level                          levelFlag
+}
+
 func (a *app) checkCommand() *cobra.Command {
-	var (
-		workloads, allowlists []string
-		kubeVersion           string
-	)
+	var o checkOptions
 	cmd := &cobra.Command{
 		Use:   "check -f WORKLOADS [--allowlist PATH]",
 		Short: "Say whether each workload's pods would be admitted",
 		Long: `Say whether each workload's pods would be admitted, and if not, why.
-With --allowlist it needs no cluster. Without, it uses the cluster's allowlists.`,
-		Example: "  helm template ./chart | kubectl allowlist check -f - --allowlist allowlists/",
+With --allowlist it needs no cluster, and those files count as granted. Without, it
+uses the cluster's allowlists, and the level and grants of each workload's namespace.`,
+		Example: "  helm template ./chart | kubectl allowlist check -f - -n monitoring --allowlist allowlists/",
 		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if slices.Contains(workloads, stdin) && slices.Contains(allowlists, stdin) {
-				return errors.New("only one of -f and --allowlist can be standard input")
-			}
-			found, err := a.readWorkloads(workloads)
-			if err != nil {
-				return err
-			}
-			var objects []*v1.WorkloadAllowlist
-			if len(allowlists) > 0 {
-				objects, err = a.allowlistsInFiles(allowlists)
-			} else {
-				objects, err = a.allowlistsInCluster(cmd.Context(), &kubeVersion)
-			}
-			if err != nil {
-				return err
-			}
-			return a.check(found, objects, kubeVersion)
-		},
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.check(cmd.Context(), o) },
 	}
-	addFilenameFlag(cmd, &workloads)
-	cmd.Flags().StringArrayVar(&allowlists, "allowlist", nil, "A file or directory of allowlists, or -; may be repeated")
-	cmd.Flags().StringVar(&kubeVersion, "kube-version", "", "The Kubernetes version to compare minGKEVersion with, in place of the cluster's")
+	addFilenameFlag(cmd, &o.workloads)
+	cmd.Flags().StringArrayVar(&o.allowlists, "allowlist", nil, "A file or directory of allowlists, or -; may be repeated")
+	cmd.Flags().StringVar(&o.kubeVersion, "kube-version", "", "The Kubernetes version to compare minGKEVersion with, in place of the cluster's")
+	cmd.Flags().Var(&o.level, "level", "baseline, restricted or autopilot, in place of the namespace's; with --allowlist the default is baseline")
+	cmd.Flags().StringArrayVar(&o.mirrors, "image-mirror", nil, "`PREFIX=UPSTREAM`, as on the manager; may be repeated")
 	return cmd
 }
 
-func (a *app) check(workloads []workload, allowlists []*v1.WorkloadAllowlist, kubeVersion string) error {
-	result := checkResult{NotEvaluated: slices.Clone(policy.NotEvaluated)}
-	cluster, err := version.ParseGeneric(kubeVersion)
-	if err != nil && kubeVersion != "" {
-		return fmt.Errorf("--kube-version: %w", err)
+func (a *app) check(ctx context.Context, o checkOptions) error {
+	if slices.Contains(o.workloads, stdin) && slices.Contains(o.allowlists, stdin) {
+		return errors.New("only one of -f and --allowlist can be standard input")
 	}
-	if cluster == nil && slices.ContainsFunc(allowlists, func(a *v1.WorkloadAllowlist) bool { return a.MinGKEVersion != "" }) {
+	workloads, err := a.readWorkloads(o.workloads)
+	if err != nil {
+		return err
+	}
+	fallback, namespaces := cmp.Or(a.namespace(), "default"), sets.New[string]()
+	for _, w := range workloads {
+		namespaces.Insert(cmp.Or(w.Namespace, fallback))
+	}
+	var found rules
+	if len(o.allowlists) > 0 {
+		found, err = a.rulesInFiles(o.allowlists, sets.List(namespaces))
+	} else {
+		found, err = a.rulesInCluster(ctx, sets.List(namespaces))
+	}
+	if err != nil {
+		return err
+	}
+	cluster, err := o.cluster(found.kubeVersion)
+	if err != nil {
+		return err
+	}
+
+	result := checkResult{NotEvaluated: slices.Clone(policy.NotEvaluated)}
+	if cluster.Version == nil && slices.ContainsFunc(found.allowlists, func(a *policy.Allowlist) bool { return a.MinGKEVersion != "" }) {
 		result.NotEvaluated = append(result.NotEvaluated, "minGKEVersion (give --kube-version)")
 	}
-	compiled, _ := inParallel(allowlists, func(a *v1.WorkloadAllowlist) (*policy.Allowlist, error) { return policy.Compile(a), nil })
-	set := policy.NewSet(compiled, cluster)
+	set, now := policy.NewSet(found.allowlists, cluster), time.Now()
 	result.Workloads, _ = inParallel(workloads, func(w workload) (workloadVerdict, error) {
-		return workloadVerdict{w.workloadID, set.Decide(policy.NewPod(w.Template))}, nil
+		ns := found.namespaces[cmp.Or(w.Namespace, fallback)]
+		ns.Level = o.level.or(ns.Level)
+		return workloadVerdict{w.workloadID, set.Decide(policy.NewPod(w.Template), ns, now)}, nil
 	})
 	if err := emit(a, result, printVerdicts); err != nil {
 		return err
@@ -97,56 +123,18 @@ func (a *app) check(workloads []workload, allowlists []*v1.WorkloadAllowlist, ku
 	return nil
 }
 
-func (a *app) allowlistsInFiles(paths []string) (allowlists []*v1.WorkloadAllowlist, err error) {
-	files, err := a.readAllowlists(paths)
-	if err != nil {
-		return nil, err
+// cluster takes the version of the real one, unless that is empty or a flag overrides it.
+func (o *checkOptions) cluster(kubeVersion string) (cluster policy.Cluster, err error) {
+	if cluster.Mirrors, err = policy.ParseMirrors(o.mirrors); err != nil {
+		return cluster, fmt.Errorf("--image-mirror: %w", err)
 	}
-	for _, file := range files {
-		switch {
-		case file.clash:
-			a.notify("warning: %s is left out, as the operator would leave it: %v", file.name, file.invalid)
-		case file.invalid != nil:
-			return nil, fmt.Errorf("%s: %w", file.name, file.invalid)
-		default:
-			allowlists = append(allowlists, file.allowlists...)
-		}
+	if kubeVersion = cmp.Or(o.kubeVersion, kubeVersion); kubeVersion == "" {
+		return cluster, nil
 	}
-	return allowlists, nil
-}
-
-// allowlistsInCluster returns those that the cluster's admission counts, and sets kubeVersion if it is empty.
-func (a *app) allowlistsInCluster(ctx context.Context, kubeVersion *string) (allowlists []*v1.WorkloadAllowlist, err error) {
-	client, err := a.client()
-	if err != nil {
-		return nil, fmt.Errorf("%w; to check without a cluster, give --allowlist", err)
+	if cluster.Version, err = version.ParseGeneric(kubeVersion); err != nil {
+		return cluster, fmt.Errorf("--kube-version: %w", err)
 	}
-	list, err := fetch[v1.WorkloadAllowlistList](ctx, client.Request("GET", gate.Ref{Kind: gate.Allowlist}))
-	if err != nil {
-		return nil, fmt.Errorf("%w; to check without a cluster, give --allowlist", explainList(gate.Allowlist, err))
-	}
-	info, err := fetch[apiversion.Info](ctx, client.REST().Get().AbsPath("/version"))
-	if err != nil {
-		return nil, err
-	}
-	*kubeVersion = cmp.Or(*kubeVersion, info.GitVersion)
-	var others []*v1.WorkloadAllowlist
-	for i := range list.Items {
-		if item := &list.Items[i]; allowlist.Installed(item) {
-			allowlists = append(allowlists, item)
-		} else {
-			others = append(others, item)
-		}
-	}
-	if len(others) == 0 {
-		return allowlists, nil
-	}
-	// On GKE all allowlists count.
-	if google, err := crds.AreGoogles(ctx, client.REST()); err != nil || google {
-		return append(allowlists, others...), err
-	}
-	a.notify("warning: leaving out %s that the operator did not install, such as %s", text.Count(len(others), "allowlist"), others[0].Name)
-	return allowlists, nil
+	return cluster, nil
 }
 
 func printVerdicts(p *printer, result checkResult) {
@@ -157,8 +145,8 @@ func printVerdicts(p *printer, result checkResult) {
 			for _, line := range v.Explain() {
 				p.line("  %s", line)
 			}
-		case v.Allowlist != "":
-			p.line("%s: %s by %s", v.workloadID, green("admitted"), v.Allowlist)
+		case len(v.Used()) > 0:
+			p.line("%s: %s by %s", v.workloadID, green("admitted"), strings.Join(v.Used(), ", "))
 		default:
 			p.line("%s: %s, needs no allowlist", v.workloadID, green("admitted"))
 		}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,12 +17,16 @@ import (
 )
 
 func (a *app) generateCommand() *cobra.Command {
-	var paths []string
+	var (
+		paths []string
+		level levelFlag
+	)
 	cmd := &cobra.Command{
 		Use:   "generate -f WORKLOADS",
 		Short: "Print the narrowest allowlist that admits each workload",
 		Long: `Print the narrowest allowlist that admits each workload, ready to upload.
-A workload that violates no constraint needs none and gets none.`,
+It is scoped to the namespace in the manifest, or else to that of -n. With neither,
+it applies where a namespace grants it. A workload that needs none gets none.`,
 		Example: "  helm template ./chart | kubectl allowlist generate -f - > agent.yaml",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
@@ -29,7 +34,7 @@ A workload that violates no constraint needs none and gets none.`,
 			if err != nil {
 				return err
 			}
-			allowlists, refused := a.generate(workloads)
+			allowlists, refused := a.generate(workloads, level.or(policy.Baseline))
 			if err := a.printAllowlists(allowlists); err != nil || refused == nil {
 				return err
 			}
@@ -37,22 +42,19 @@ A workload that violates no constraint needs none and gets none.`,
 		},
 	}
 	addFilenameFlag(cmd, &paths)
+	cmd.Flags().Var(&level, "level", "The level of the namespace: baseline, which is the default, restricted or autopilot")
 	return cmd
 }
 
-func (a *app) generate(workloads []workload) (allowlists []*v1.WorkloadAllowlist, refused error) {
+func (a *app) generate(workloads []workload, level policy.Level) (allowlists []*v1.WorkloadAllowlist, refused error) {
 	digests := map[string]string{}
 	for _, w := range workloads {
 		pod := policy.NewPod(w.Template)
-		if len(pod.Violations) == 0 {
+		if len(pod.Violations(level)) == 0 {
 			a.notify("%s needs no allowlist", w.workloadID)
 			continue
 		}
-		if pod.Unfixable() {
-			refused = errors.Join(refused, fmt.Errorf("%s %s", w.workloadID, strings.Join(policy.NewSet(nil, nil).Decide(pod).Explain(), "; ")))
-			continue
-		}
-		generated := policy.Generate(pod, w.Name)
+		generated := policy.Generate(pod, w.Name, policy.Namespace{Name: cmp.Or(w.Namespace, *a.kube.Namespace), Level: level})
 		// Workloads may share a name. They share an allowlist too if it is the same.
 		for wanted, n := generated.Name, 2; digests[generated.Name] != "" && digests[generated.Name] != allowlist.Digest(generated); n++ {
 			generated.Name = fmt.Sprintf("%s-%d", wanted, n)

@@ -96,6 +96,7 @@ func inParallel[In, Out any](inputs []In, f func(In) (Out, error)) ([]Out, error
 type allowlistFile struct {
 	name       string
 	allowlists []*v1.WorkloadAllowlist
+	warnings   []string
 	// invalid is why the operator would not install it. clash is set if that is another file.
 	invalid error
 	clash   bool
@@ -109,7 +110,7 @@ func (a *app) readAllowlists(paths []string) ([]allowlistFile, error) {
 	files, err := inParallel(names, func(name string) (allowlistFile, error) {
 		data, err := a.read(name, allowlist.MaxFileBytes)
 		file := allowlistFile{name: name}
-		file.allowlists, file.invalid = allowlist.Decode(data)
+		file.allowlists, file.warnings, file.invalid = allowlist.DecodeWithWarnings(data)
 		return file, err
 	})
 	definedIn := map[string]string{}

@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -40,7 +41,10 @@ func (a *app) lintCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			findings, _ := inParallel(files, func(file allowlistFile) ([]finding, error) { return lint(file), nil })
+			findings, err := inParallel(files, lint)
+			if err != nil {
+				return err
+			}
 			result := lintResult{Files: len(files), Findings: append([]finding{}, slices.Concat(findings...)...)}
 			for _, f := range result.Findings {
 				if f.Severity == severityError {
@@ -57,23 +61,33 @@ func (a *app) lintCommand() *cobra.Command {
 	}
 }
 
-func lint(file allowlistFile) (findings []finding) {
+func lint(file allowlistFile) (findings []finding, _ error) {
 	if file.invalid != nil {
 		findings = append(findings, finding{file.name, severityError, "", file.invalid.Error()})
 	}
+	for _, warning := range file.warnings {
+		findings = append(findings, finding{file.name, severityWarning, "", warning})
+	}
 	for _, a := range file.allowlists {
-		for _, warning := range policy.Lint(a) {
+		compiled, err := policy.Compile(a)
+		if err != nil {
+			return nil, err
+		}
+		for _, warning := range policy.Lint(compiled, time.Now()) {
 			findings = append(findings, finding{file.name, severityWarning, a.Name, warning})
 		}
 	}
-	return findings
+	return findings, nil
 }
 
 func printFindings(p *printer, result lintResult) {
 	for _, f := range result.Findings {
-		if f.Severity == severityError {
+		switch {
+		case f.Severity == severityError:
 			p.line("%s: %s: %s", f.File, red(f.Severity), f.Message)
-		} else {
+		case f.Allowlist == "":
+			p.line("%s: %s: %s", f.File, yellow(f.Severity), f.Message)
+		default:
 			p.line("%s: %s: %s: %s", f.File, yellow(f.Severity), f.Allowlist, f.Message)
 		}
 	}

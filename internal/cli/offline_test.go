@@ -108,10 +108,39 @@ func TestCheckComparesMinGKEVersionOnlyWithAVersion(t *testing.T) {
 	run(t, 1, generated, append(args, "--kube-version=v1.32.9")...)
 }
 
-func TestGenerateRefusesWhatNoAllowlistCanAdmit(t *testing.T) {
-	out, errOut := run(t, 1, object("v1", "Pod", "spec: {containers: [{name: c, securityContext: {procMount: Unmasked}}]}"), "generate", "-f", "-")
-	assert.Empty(t, out)
-	assert.Contains(t, errOut, "no allowlist can exempt this")
+func TestGenerateWritesTheScopeAndTheExtensionExemptions(t *testing.T) {
+	pod := object("v1", "Pod", "spec: {containers: [{name: c, image: a, securityContext: {procMount: Unmasked}}], volumes: [{name: v, configMap: {name: m}}]}")
+	generated, _ := run(t, 0, pod, "generate", "-f", "-", "-n", "ops")
+	assert.Contains(t, generated, "allowlistsync.io/exemptions: unmasked-proc-mount\n    allowlistsync.io/namespaces: ops\n")
+	dir := write(t, map[string]string{"a.yaml": generated})
+	out, _ := run(t, 0, "", "lint", dir)
+	assert.Equal(t, "1 file, 0 errors, 0 warnings\n", out)
+
+	run(t, 0, pod, "check", "-f", "-", "--allowlist", dir, "-n", "ops")
+	out, _ = run(t, 1, pod, "check", "-f", "-", "--allowlist", dir, "-n", "tenant")
+	assert.Contains(t, out, `its file limits it to other namespaces; add "tenant"`)
+}
+
+func TestCheckTakesTheLevelAndMirrors(t *testing.T) {
+	check := []string{"check", "-f", "-", "--allowlist", samples + "bucket"}
+	superType := object("v1", "Pod", "spec: {containers: [{name: c, securityContext: {seLinuxOptions: {type: spc_t}}}]}")
+	out, _ := run(t, 1, superType, check...)
+	assert.Contains(t, out, "violates selinux-options")
+	run(t, 0, superType, append(check, "--level=autopilot")...)
+	_, errOut := run(t, 2, superType, append(check, "--level=privileged")...)
+	assert.Contains(t, errOut, "write baseline, restricted or autopilot")
+
+	sample, err := os.ReadFile(samples + "workload.yaml")
+	require.NoError(t, err)
+	mirrored := strings.Replace(string(sample), "registry.example/", "mirror.example/cache/", 1)
+	out, _ = run(t, 1, mirrored, check...)
+	assert.Contains(t, out, "containers[monitor].image")
+	run(t, 0, mirrored, append(check, "--image-mirror=mirror.example/cache=registry.example")...)
+}
+
+func TestLintWarnsOfAnEmptyValue(t *testing.T) {
+	out, _ := run(t, 0, object("auto.gke.io/v1", "WorkloadAllowlist", `matchingCriteria: {containers: [{name: c, env: [{name: A, value: ""}]}]}`), "lint", "-")
+	assert.Contains(t, out, "warning: line 2: matchingCriteria.containers[0].env[0]: an empty value is no demand")
 }
 
 func TestLintIsTheOperatorsValidation(t *testing.T) {

@@ -2,13 +2,9 @@ package policy
 
 import (
 	"cmp"
-	"regexp"
-	"regexp/syntax"
 	"slices"
-	"strings"
-	"sync"
-	"unique"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
@@ -18,6 +14,9 @@ import (
 // Allowlist is a WorkloadAllowlist made ready for matching. It never changes.
 type Allowlist struct {
 	*v1.WorkloadAllowlist
+	extensions allowlist.Extensions
+	// exemptions is those of GKE's that it has and that are evaluated.
+	exemptions []string
 	// minVersion is nil if there is none, or if it cannot be read.
 	minVersion                 *version.Version
 	appArmor                   v1.AppArmorProfile
@@ -27,43 +26,61 @@ type Allowlist struct {
 // entry is a container that an allowlist allows.
 type entry struct {
 	*v1.Container
-	image        value
-	digests      []string
-	args, env    values
+	image   value
+	digests []string
+	args    values
+	// env is the variables that may have any value, unless one of pins names them too.
+	env          values
+	pins         []pin
 	privileged   bool
 	capabilities v1.Capabilities
 	appArmor     v1.AppArmorProfile
 }
 
-// Compile keeps a and does not change it.
-func Compile(a *v1.WorkloadAllowlist) *Allowlist {
-	out := &Allowlist{WorkloadAllowlist: a}
+// pin is a variable that must have a certain value.
+type pin struct {
+	name  value
+	value string
+}
+
+// Compile keeps a and does not change it. It fails if a's extensions cannot be read.
+func Compile(a *v1.WorkloadAllowlist) (*Allowlist, error) {
+	extensions, err := allowlist.ReadExtensions(a.Annotations)
+	if err != nil {
+		return nil, err
+	}
+	out := &Allowlist{WorkloadAllowlist: a, extensions: extensions}
+	for _, name := range gkeExemptions {
+		if slices.Contains(a.Exemptions, name) {
+			out.exemptions = append(out.exemptions, name)
+		}
+	}
 	out.minVersion, _ = version.ParseGeneric(a.MinGKEVersion)
 	if s := a.MatchingCriteria.SecurityContext; s != nil && s.AppArmorProfile != nil {
 		out.appArmor = *s.AppArmorProfile
 	}
-	out.containers, out.initContainers = out.entries(a.MatchingCriteria.Containers), out.entries(a.MatchingCriteria.InitContainers)
-	return out
+	digests := map[string][]string{}
+	for _, listed := range a.ContainerImageDigests {
+		digests[listed.ContainerName] = append(digests[listed.ContainerName], listed.ImageDigests...)
+	}
+	out.containers, out.initContainers = out.entries(a.MatchingCriteria.Containers, digests), out.entries(a.MatchingCriteria.InitContainers, digests)
+	return out, nil
 }
 
-func (a *Allowlist) entries(containers []v1.Container) []entry {
+func (a *Allowlist) entries(containers []v1.Container, digests map[string][]string) []entry {
 	entries := make([]entry, len(containers))
 	for i := range containers {
 		c, e := &containers[i], &entries[i]
-		*e = entry{Container: c, image: newValue(c.Image), appArmor: a.appArmor}
-		for _, listed := range a.ContainerImageDigests {
-			if listed.ContainerName == c.Name {
-				e.digests = append(e.digests, listed.ImageDigests...)
+		*e = entry{Container: c, image: newValue(c.Image), digests: digests[c.Name], args: newValues(c.Args), appArmor: a.appArmor}
+		var free []string
+		for _, env := range c.Env {
+			if env.Value == "" {
+				free = append(free, env.Name)
+			} else {
+				e.pins = append(e.pins, pin{newValue(env.Name), env.Value})
 			}
 		}
-		for _, arg := range c.Args {
-			e.args.add(arg)
-		}
-		for _, env := range c.Env {
-			e.env.add(env.Name)
-		}
-		slices.Sort(e.args.literals)
-		slices.Sort(e.env.literals)
+		e.env = newValues(free)
 		if s := c.SecurityContext; s != nil {
 			e.privileged, e.capabilities = s.Privileged, *cmp.Or(s.Capabilities, &v1.Capabilities{})
 			e.appArmor = *cmp.Or(s.AppArmorProfile, &a.appArmor)
@@ -75,84 +92,77 @@ func (a *Allowlist) entries(containers []v1.Container) []entry {
 // NoConnect reports whether the pods that a admits refuse exec, attach and port-forward.
 func (a *Allowlist) NoConnect() bool { return a.Annotations[v1.NoConnectAnnotation] != "false" }
 
-// value is a literal or a pattern.
-type value struct {
-	// text is the literal or, for a pattern, something that every match contains.
-	text string
-	// pattern is compiled on first use: the test for text spares most of them.
-	pattern func() *regexp.Regexp
-	source  unique.Handle[string]
-}
-
-// memo holds the results of patterns during one decision. The many versions of
-// one vendor's allowlist mostly have the same patterns.
-type memo map[memoKey]bool
-
-type memoKey struct {
-	source unique.Handle[string]
-	input  string
-}
-
-func newValue(s string) value {
-	if !allowlist.IsPattern(s) {
-		return value{text: s}
-	}
-	v := value{source: unique.Make(s), pattern: sync.OnceValue(func() *regexp.Regexp {
-		compiled, err := regexp.Compile(s)
-		if err != nil {
-			return nil
-		}
-		// With a bare |, the first match found need not be the whole string.
-		compiled.Longest()
-		return compiled
-	})}
-	if parsed, err := syntax.Parse(s, syntax.Perl); err == nil && parsed.Op == syntax.OpConcat {
-		for _, part := range parsed.Sub {
-			if literal := string(part.Rune); part.Op == syntax.OpLiteral && part.Flags&syntax.FoldCase == 0 && len(literal) > len(v.text) {
-				v.text = literal
-			}
-		}
-	}
-	return v
-}
-
-func (v *value) matches(s string, m memo) bool {
-	if v.pattern == nil {
-		return s == v.text
-	}
-	if !strings.Contains(s, v.text) {
+// fitsVersion is true for any readable minGKEVersion if the cluster's version is not known.
+func (a *Allowlist) fitsVersion(cluster *version.Version) bool {
+	switch {
+	case a.MinGKEVersion == "":
+		return true
+	case a.minVersion == nil:
 		return false
 	}
-	key := memoKey{v.source, s}
-	matched, known := m[key]
-	if !known && v.pattern() != nil {
-		found := v.pattern().FindStringIndex(s)
-		matched = found != nil && found[0] == 0 && found[1] == len(s)
-		m[key] = matched
+	return cluster == nil || cluster.AtLeast(a.minVersion)
+}
+
+func (e *entry) hasImage() bool { return e.Image != "" || len(e.digests) > 0 }
+
+func (e *entry) allowsImage(i *image, w *work) bool {
+	if !w.spend(len(i.names) + len(e.digests)) {
+		return false
 	}
-	return matched
-}
-
-// values is a list in which any one may match.
-type values struct {
-	literals []string
-	patterns []value
-}
-
-func (vs *values) add(s string) {
-	if v := newValue(s); v.pattern == nil {
-		vs.literals = append(vs.literals, s)
-	} else {
-		vs.patterns = append(vs.patterns, v)
+	if i.digest != "" && slices.Contains(e.digests, i.digest) {
+		return true
 	}
+	return e.Image != "" && slices.ContainsFunc(i.names, func(name string) bool { return w.match(&e.image, name) == yes })
 }
 
-func (vs *values) has(s string, m memo) bool {
-	_, found := slices.BinarySearch(vs.literals, s)
-	return found || slices.ContainsFunc(vs.patterns, func(v value) bool { return v.matches(s, m) })
+// envRule is what an entry says of one of a container's variables.
+type envRule int
+
+const (
+	envUnlisted envRule = iota
+	envAllowed
+	envOtherValue
+	// envUnknown means that the work ran out.
+	envUnknown
+)
+
+func (e *entry) ruleFor(env *corev1.EnvVar, w *work) envRule {
+	if !w.spend(1 + len(e.pins)) {
+		return envUnknown
+	}
+	rule := envUnlisted
+	for i := range e.pins {
+		switch w.match(&e.pins[i].name, env.Name) {
+		case unknown:
+			return envUnknown
+		case yes:
+			if env.ValueFrom == nil && env.Value == e.pins[i].value {
+				return envAllowed
+			}
+			rule = envOtherValue
+		case no:
+		}
+	}
+	if rule != envUnlisted {
+		return rule
+	}
+	switch w.matchAny(&e.env, env.Name) {
+	case yes:
+		return envAllowed
+	case unknown:
+		return envUnknown
+	}
+	return envUnlisted
 }
 
-func (e *entry) allowsImage(c *container, m memo) bool {
-	return e.Image != "" && (e.image.matches(c.repository, m) || c.repository != c.Image && e.image.matches(c.Image, m)) ||
-		c.digest != "" && slices.Contains(e.digests, c.digest)
+func (e *entry) allowsMount(m *corev1.VolumeMount, w *work) bool {
+	return w.spend(len(e.VolumeMounts)) && slices.ContainsFunc(e.VolumeMounts, func(allowed v1.VolumeMount) bool {
+		return m.Name == allowed.Name && m.MountPath == allowed.MountPath &&
+			readOnlyIfDemanded(readOnly(m), allowed.ReadOnly) && m.SubPath == cmp.Or(allowed.SubPath, m.SubPath)
+	})
+}
+
+// listsMount reports whether the entry has anything to say of that volume or that path.
+func (e *entry) listsMount(m *corev1.VolumeMount) bool {
+	return slices.ContainsFunc(e.VolumeMounts, func(listed v1.VolumeMount) bool { return m.Name == listed.Name || m.MountPath == listed.MountPath })
 }

@@ -5,72 +5,147 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	psaapi "k8s.io/pod-security-admission/api"
 	psa "k8s.io/pod-security-admission/policy"
+
+	"github.com/allowlistsync/allowlistsync/internal/allowlist"
 )
+
+// Level says which pods need an allowlist.
+type Level string
+
+// Autopilot is GKE's constraints alone. The other two add the Pod Security level of that name.
+const (
+	Autopilot  Level = "autopilot"
+	Baseline   Level = "baseline"
+	Restricted Level = "restricted"
+)
+
+// Levels goes from the loosest to the strictest.
+var Levels = []Level{Autopilot, Baseline, Restricted}
 
 // Violation is a constraint that a pod breaks.
 type Violation struct {
-	// Constraint is the name of its exemption, if it has one.
+	// Constraint is the name of its exemption, unless it starts with "pod-security-". Those need none.
 	Constraint string `json:"constraint"`
 	Detail     string `json:"detail"`
-	// Absolute is set if no allowlist can exempt it.
-	Absolute bool `json:"absolute,omitempty"`
 }
+
+// GKE's exemptions, which go in an allowlist's field of that name.
+const (
+	privilege      = "autogke-disallow-privilege"
+	hostNamespaces = "autogke-disallow-hostnamespaces"
+	capabilities   = "autogke-default-linux-capabilities"
+	hostPaths      = "autogke-no-write-mode-hostpath"
+	hostPorts      = "autogke-no-host-port"
+)
+
+var gkeExemptions = []string{privilege, hostNamespaces, capabilities, hostPaths, hostPorts}
 
 // NotEvaluated are Autopilot's scheduling and billing constraints. Their exemptions are accepted and ignored.
 var NotEvaluated = []string{"autogke-node-affinity-selector-limitation", "autogke-pod-limit-constraints"}
 
-// check returns what is wrong, or nothing.
-type check func(*corev1.PodSpec) string
+// podSecurityPrefix starts the name of an objection that any matching allowlist covers.
+const podSecurityPrefix = "pod-security-"
 
 type constraint struct {
-	name     string
-	absolute bool
-	check    check
+	name string
+	// check returns what is wrong, or nothing.
+	check func(*corev1.PodSpec) string
+	// replaces is the check of Pod Security that would only repeat this one.
+	replaces []psa.CheckID
 }
 
-var constraints = []constraint{
-	{"autogke-disallow-privilege", false, podSecurity(psa.CheckPrivileged().Versions[0])},
-	{"autogke-disallow-hostnamespaces", false, podSecurity(psa.CheckHostNamespaces().Versions[0])},
-	{"autogke-default-linux-capabilities", false, checkCapabilities},
-	{"autogke-no-write-mode-hostpath", false, checkHostPaths},
-	{"autogke-no-host-port", false, podSecurity(psa.CheckHostPorts().Versions[0])},
-	// Later versions of this check relax it for pods with a user namespace.
-	{"unmasked-proc-mount", true, podSecurity(psa.CheckProcMountBaseline().Versions[0])},
-	{"unsafe-sysctls", true, podSecurity(slices.MaxFunc(psa.CheckSysctls().Versions, byVersion))},
-	{"windows-host-process", true, podSecurity(psa.CheckWindowsHostProcess().Versions[0])},
-	{"volume-types", true, checkVolumeTypes},
+// gkeConstraints hold at every level.
+var gkeConstraints = []constraint{
+	fromPodSecurity(privilege, psa.CheckPrivileged()),
+	fromPodSecurity(hostNamespaces, psa.CheckHostNamespaces()),
+	{name: capabilities, check: checkCapabilities},
+	{name: hostPaths, check: checkHostPaths},
+	fromPodSecurity(hostPorts, psa.CheckHostPorts()),
+	// Baseline lets a pod with a user namespace off, and GKE does not.
+	fromPodSecurity(allowlist.UnmaskedProcMount, psa.CheckProcMountRestricted(), psa.CheckProcMountBaseline().ID),
+	fromPodSecurity(allowlist.UnsafeSysctls, psa.CheckSysctls()),
+	fromPodSecurity(allowlist.WindowsHostProcess, psa.CheckWindowsHostProcess()),
+	{name: allowlist.VolumeTypes, check: checkVolumeTypes},
 }
 
-func byVersion(a, b psa.VersionedCheck) int {
-	return a.MinimumVersion.Minor() - b.MinimumVersion.Minor()
+// indescribable is what baseline refuses and an allowlist has no field for, so that matching does not bound it.
+var indescribable = []constraint{
+	fromPodSecurity(allowlist.SELinuxOptions, psa.CheckSELinuxOptions()),
+	fromPodSecurity(allowlist.UnconfinedSeccomp, psa.CheckSeccompBaseline()),
+	fromPodSecurity(allowlist.ProbeHost, psa.CheckHostProbesAndHostLifecycle()),
 }
 
-func podSecurity(c psa.VersionedCheck) check {
-	return func(spec *corev1.PodSpec) string {
-		result := c.CheckPod(&metav1.ObjectMeta{}, spec)
-		if result.Allowed {
-			return ""
-		}
-		return result.ForbiddenReason + ": " + result.ForbiddenDetail
+// otherChecks is the rest of Pod Security.
+var otherChecks = sync.OnceValue(func() psa.Evaluator {
+	checks := psa.DefaultChecks()
+	for _, c := range slices.Concat(gkeConstraints, indescribable) {
+		checks = slices.DeleteFunc(checks, func(check psa.Check) bool { return slices.Contains(c.replaces, check.ID) })
 	}
+	evaluator, err := psa.NewEvaluator(checks, nil)
+	if err != nil {
+		panic(err)
+	}
+	return evaluator
+})
+
+// fromPodSecurity takes the latest version of a check.
+func fromPodSecurity(name string, check psa.Check, alsoReplaces ...psa.CheckID) constraint {
+	latest := check.Versions[len(check.Versions)-1].CheckPod
+	return constraint{name: name, replaces: append(alsoReplaces, check.ID), check: func(spec *corev1.PodSpec) string {
+		return objection(latest(&metav1.ObjectMeta{}, spec))
+	}}
 }
 
-// IsExemption reports whether name is one that an allowlist's exemptions may hold.
-func IsExemption(name string) bool {
-	return slices.Contains(NotEvaluated, name) || slices.ContainsFunc(constraints, func(c constraint) bool { return c.name == name && !c.absolute })
+func objection(result psa.CheckResult) string {
+	if result.Allowed {
+		return ""
+	}
+	return result.ForbiddenReason + ": " + result.ForbiddenDetail
 }
 
-func violations(spec *corev1.PodSpec) (found []Violation) {
-	for _, c := range constraints {
-		if detail := c.check(spec); detail != "" {
-			found = append(found, Violation{c.name, detail, c.absolute})
+// Violations returns why the pod needs an allowlist at a level. It is empty if the pod needs none.
+func (p *Pod) Violations(level Level) (found []Violation) {
+	spec := p.spec()
+	check := func(constraints []constraint) {
+		for _, c := range constraints {
+			if detail := c.check(spec); detail != "" {
+				found = append(found, Violation{c.name, detail})
+			}
+		}
+	}
+	check(gkeConstraints)
+	if level == Autopilot {
+		return found
+	}
+	check(indescribable)
+	standard := psaapi.LevelVersion{Level: psaapi.Level(level), Version: psaapi.LatestVersion()}
+	for _, result := range otherChecks().EvaluatePod(standard, &metav1.ObjectMeta{Annotations: p.appArmorAnnotations}, spec) {
+		if !result.Allowed {
+			found = append(found, Violation{podSecurityPrefix + string(level), objection(result)})
 		}
 	}
 	return found
+}
+
+// exempts reports whether a pod that matches the allowlist may violate a constraint.
+func (a *Allowlist) exempts(name string) bool {
+	switch {
+	case strings.HasPrefix(name, podSecurityPrefix):
+		return true
+	case slices.Contains(gkeExemptions, name):
+		return slices.Contains(a.exemptions, name)
+	case slices.Contains(a.extensions.Exemptions, name):
+		return true
+	}
+	// These add little to what such a file grants already, and vendors' files could not ask for them.
+	reachesTheNode := a.exempts(privilege) || a.exempts(hostNamespaces) || a.exempts(hostPaths)
+	return reachesTheNode && slices.ContainsFunc(indescribable, func(c constraint) bool { return c.name == name })
 }
 
 var defaultCapabilities = []corev1.Capability{
@@ -80,11 +155,9 @@ var defaultCapabilities = []corev1.Capability{
 
 func checkCapabilities(spec *corev1.PodSpec) string {
 	var found []string
-	for _, c := range allContainers(spec) {
-		if c.SecurityContext == nil || c.SecurityContext.Capabilities == nil {
-			continue
-		}
-		added := slices.DeleteFunc(slices.Clone(c.SecurityContext.Capabilities.Add), func(capability corev1.Capability) bool {
+	for i := range spec.Containers {
+		c := container{Container: &spec.Containers[i]}
+		added := slices.DeleteFunc(slices.Clone(c.capabilities().Add), func(capability corev1.Capability) bool {
 			return slices.Contains(defaultCapabilities, capability)
 		})
 		if len(added) > 0 {
@@ -95,22 +168,22 @@ func checkCapabilities(spec *corev1.PodSpec) string {
 }
 
 func checkHostPaths(spec *corev1.PodSpec) string {
-	hostPaths := map[string]string{}
-	for i := range spec.Volumes {
-		if v := &spec.Volumes[i]; v.HostPath != nil {
-			hostPaths[v.Name] = v.HostPath.Path
+	// The findings are worded once for each volume, however often it is mounted.
+	mountedWritable := map[string]bool{}
+	for i := range spec.Containers {
+		for _, mount := range spec.Containers[i].VolumeMounts {
+			mountedWritable[mount.Name] = mountedWritable[mount.Name] || !readOnly(&mount)
 		}
 	}
 	var found []string
-	for _, c := range allContainers(spec) {
-		for _, mount := range c.VolumeMounts {
-			switch hostPath, onHost := hostPaths[mount.Name]; {
-			case !onHost:
-			case !mount.ReadOnly:
-				found = append(found, hostPath+" writable")
-			case !strings.HasPrefix(path.Clean(hostPath)+"/", "/var/log/"):
-				found = append(found, hostPath)
-			}
+	for i := range spec.Volumes {
+		v := &spec.Volumes[i]
+		switch writable, mounted := mountedWritable[v.Name]; {
+		case v.HostPath == nil || !mounted:
+		case writable:
+			found = append(found, v.HostPath.Path+" writable")
+		case !strings.HasPrefix(path.Clean(v.HostPath.Path)+"/", "/var/log/"):
+			found = append(found, v.HostPath.Path)
 		}
 	}
 	if len(found) == 0 {

@@ -6,9 +6,11 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
+	"github.com/allowlistsync/allowlistsync/internal/allowlist"
 	"github.com/allowlistsync/allowlistsync/internal/text"
 )
 
@@ -39,9 +41,9 @@ func (p place) field(name string) string {
 }
 
 // quote leaves backslashes alone, so that a pattern reads as it was written.
-func quote(s string) string { return `"` + text.Clip(s, maxShown) + `"` }
+func quote[S ~string](s S) string { return `"` + text.Clip(string(s), maxShown) + `"` }
 
-func quoteAll(list []string) string { return showAll(list, quote) }
+func quoteAll[S ~string](list []S) string { return showAll(list, quote) }
 
 func showAll[T any](list []T, show func(T) string) string {
 	if len(list) == 0 {
@@ -95,9 +97,25 @@ func showMount(m v1.VolumeMount) string {
 	return shown
 }
 
-func mountDifference(at place, asked v1.VolumeMount, allowed []v1.VolumeMount) Difference {
+func exemptionDifference(constraint string, a *Allowlist) Difference {
+	if slices.Contains(gkeExemptions, constraint) {
+		return Difference{"exemptions", "needs " + constraint, quoteAll(a.Exemptions)}
+	}
+	return Difference{"annotations[" + v1.ExemptionsAnnotation + "]", "needs " + constraint, quoteAll(a.extensions.Exemptions)}
+}
+
+// valueDifference shows neither value, since a pod's may be secret and the refusal is not.
+func valueDifference(at place, name, asked string) Difference {
+	return Difference{at.field("env[" + text.Clip(name, maxShown) + "]"), asked, "a fixed value"}
+}
+
+func mountDifference(at place, asked *corev1.VolumeMount, allowed []v1.VolumeMount) Difference {
+	shown := showMount(v1.VolumeMount{MountPath: asked.MountPath, ReadOnly: asked.ReadOnly, SubPath: asked.SubPath})
+	if bidirectional(asked) {
+		shown += " with Bidirectional propagation, which counts as writing"
+	}
 	namesakes := slices.DeleteFunc(slices.Clone(allowed), func(m v1.VolumeMount) bool { return m.Name != asked.Name })
-	return Difference{at.field("volumeMounts[" + asked.Name + "]"), showMount(asked), showAll(namesakes, showMount)}
+	return Difference{at.field("volumeMounts[" + asked.Name + "]"), shown, showAll(namesakes, showMount)}
 }
 
 func showVolume(v v1.Volume, otherwise string) string {
@@ -120,9 +138,14 @@ func showVolume(v v1.Volume, otherwise string) string {
 	return cmp.Or(strings.Join(sources, " or "), otherwise)
 }
 
-func volumeDifference(asked *volume, allowed []v1.Volume) Difference {
-	namesakes := slices.DeleteFunc(slices.Clone(allowed), func(v v1.Volume) bool { return v.Name != asked.Name })
-	return Difference{"volumes[" + asked.Name + "]", showVolume(asked.Volume, asked.kind), showAll(namesakes, func(v v1.Volume) string {
-		return showVolume(v, "its name alone")
-	})}
+func volumeDifference(asked *volume, a *Allowlist) Difference {
+	shown := showVolume(asked.entry(), asked.kind)
+	if asked.executable() {
+		shown += " (it has executable files)"
+	}
+	if asked.needsVolumeTypes() && !a.exempts(allowlist.VolumeTypes) {
+		shown += ", which needs " + allowlist.VolumeTypes + " in " + v1.ExemptionsAnnotation
+	}
+	namesakes := slices.DeleteFunc(slices.Clone(a.MatchingCriteria.Volumes), func(v v1.Volume) bool { return v.Name != asked.Name })
+	return Difference{"volumes[" + asked.Name + "]", shown, showAll(namesakes, func(v v1.Volume) string { return showVolume(v, "its name alone") })}
 }

@@ -107,6 +107,8 @@ func widenings(s *corev1.PodSpec, c *corev1.Container) map[string]func() {
 		"volume":         func() { s.Volumes = append(s.Volumes, corev1.Volume{Name: "evil"}) },
 		"hostPath":       func() { s.Volumes[0].HostPath.Path = "/" },
 		"defaultMode":    func() { s.Volumes[1].ConfigMap.DefaultMode = new(int32(0o777)) },
+		"item mode":      func() { s.Volumes[1].ConfigMap.Items = []corev1.KeyToPath{{Mode: new(int32(0o100))}} },
+		"image volume":   func() { s.Volumes[5].Image = &corev1.ImageVolumeSource{Reference: "evil"} },
 		"nfs path":       func() { s.Volumes[2].NFS.Path = "/" },
 		"nfs writable":   func() { s.Volumes[2].NFS.ReadOnly = false },
 		"disk writable":  func() { s.Volumes[3].GCEPersistentDisk.ReadOnly = false },
@@ -149,27 +151,29 @@ func TestAGeneratedAllowlistAdmitsItsPodAndNothingWider(t *testing.T) {
 	for seed := range uint64(200) {
 		d := dice{rand.New(rand.NewPCG(seed, 0))}
 		original := d.pod()
-		file, err := yaml.Marshal(Generate(NewPod(original), "generated"))
+		file, err := yaml.Marshal(Generate(NewPod(original), "generated", granted))
 		require.NoError(t, err)
 		require.NotContains(t, string(file), "value:")
 		decoded, err := allowlist.Decode(file)
 		require.NoError(t, err, "seed %d", seed)
-		set := NewSet([]*Allowlist{Compile(decoded[0])}, nil)
-		require.Equal(t, "generated", set.Decide(NewPod(original)).Allowlist, "seed %d:\n%s", seed, file)
+		set := NewSet([]*Allowlist{compile(t, decoded[0])}, Cluster{})
+		require.Equal(t, "generated", decide(set, NewPod(original)).Allowlist, "seed %d:\n%s", seed, file)
 
 		which := d.IntN(len(original.Spec.Containers) + len(original.Spec.InitContainers))
 		for name := range widenings(nil, nil) {
 			wider := original.DeepCopy()
 			var containers []*corev1.Container
-			for _, c := range allContainers(&wider.Spec) {
-				containers = append(containers, c)
+			for _, list := range [][]corev1.Container{wider.Spec.InitContainers, wider.Spec.Containers} {
+				for i := range list {
+					containers = append(containers, &list[i])
+				}
 			}
 			widenings(&wider.Spec, containers[which])[name]()
 			if equality.Semantic.DeepEqual(wider, original) {
 				continue
 			}
 			tried[name] = true
-			verdict := set.Decide(NewPod(wider))
+			verdict := decide(set, NewPod(wider))
 			require.False(t, verdict.Admitted, "seed %d: %s", seed, name)
 			require.NotEmpty(t, verdict.Differences, "seed %d: %s", seed, name)
 			require.False(t, NewPod(wider).Equal(NewPod(original)), "seed %d: %s", seed, name)

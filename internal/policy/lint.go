@@ -2,11 +2,15 @@ package policy
 
 import (
 	"fmt"
+	"maps"
+	"path"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
-	"k8s.io/apimachinery/pkg/util/version"
+	corev1 "k8s.io/api/core/v1"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
@@ -18,46 +22,83 @@ var (
 	bareDigest  = regexp.MustCompile(`^[0-9a-f]{64}$`)
 )
 
-// Lint returns warnings on a valid allowlist that is unlikely to do what its author meant.
-func Lint(a *v1.WorkloadAllowlist) (warnings []string) {
-	warn := func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
-	for _, name := range a.Exemptions {
-		if !IsExemption(name) {
-			warn("exemptions: %s is unknown and exempts nothing here", quote(name))
+// loaderVariables make a program load code of their value's choosing.
+var loaderVariables = []string{
+	"LD_PRELOAD", "LD_AUDIT", "LD_LIBRARY_PATH", "GCONV_PATH", "PATH", "BASH_ENV", "ENV",
+	"JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS", "NODE_OPTIONS", "NODE_PATH", "PYTHONPATH", "PYTHONHOME", "PYTHONSTARTUP",
+	"PERL5OPT", "PERL5LIB", "RUBYOPT", "RUBYLIB", "PHP_INI_SCAN_DIR", "DOTNET_STARTUP_HOOKS", "CORECLR_PROFILER_PATH",
+}
+
+// costlyWidth is where a pattern can no longer be afforded for an argument of 16 KiB.
+const costlyWidth = maxSteps / (16 << 10)
+
+// linter collects the warnings on one allowlist.
+type linter struct {
+	*Allowlist
+	warnings []string
+}
+
+func (l *linter) warn(format string, args ...any) {
+	l.warnings = append(l.warnings, fmt.Sprintf(format, args...))
+}
+
+// Lint returns warnings on an allowlist that is unlikely to do what its author meant.
+func Lint(a *Allowlist, now time.Time) []string {
+	l := linter{Allowlist: a}
+	l.checkMetadata(now)
+	l.checkPatterns()
+	for _, p := range partsOf(a) {
+		l.checkEnvironment(p.entry)
+		if a.extensions.Injected && !p.hasImage() {
+			l.checkAddition(p.entry)
 		}
 	}
-	if _, err := version.ParseGeneric(a.MinGKEVersion); a.MinGKEVersion != "" && err != nil {
-		warn("minGKEVersion: %s is no version, so the allowlist never applies", quote(a.MinGKEVersion))
-	}
-	for place, s := range allowlist.PatternFields(a) {
-		switch {
-		case allowlist.IsPattern(s) && matchesAnything(s):
-			warn("%s: the pattern %s matches everything", place, quote(s))
-		case !allowlist.IsPattern(s) && looksLikePattern(s):
-			warn("%s: %s is missing an anchor; only a value from ^ to $ is a pattern", place, quote(s))
+	l.checkVolumes()
+	l.checkDigests()
+	return l.warnings
+}
+
+func (l *linter) checkMetadata(now time.Time) {
+	for _, name := range l.Exemptions {
+		if slices.Contains(allowlist.ExtensionExemptions, name) {
+			l.warn("exemptions: %s exempts nothing here; it goes in the annotation %s", quote(name), v1.ExemptionsAnnotation)
+		} else if !slices.Contains(gkeExemptions, name) && !slices.Contains(NotEvaluated, name) {
+			l.warn("exemptions: %s is unknown and exempts nothing here", quote(name))
 		}
 	}
-	containers := slices.Concat(a.MatchingCriteria.Containers, a.MatchingCriteria.InitContainers)
-	for _, c := range containers {
-		for _, from := range c.EnvFrom {
-			for _, ref := range []*v1.NameReference{from.ConfigMapRef, from.SecretRef} {
-				if ref != nil && looksLikePattern(ref.Name) {
-					warn("container %s: envFrom: %s is compared as it stands; this field takes no pattern", quote(c.Name), quote(ref.Name))
-				}
+	if !l.fitsVersion(nil) {
+		l.warn("minGKEVersion: %s is no version, so the allowlist never applies", quote(l.MinGKEVersion))
+	}
+	if l.expired(now) {
+		l.warn("%s: it has expired, and admits nothing", v1.ExpiresAnnotation)
+	}
+	for _, key := range slices.Sorted(maps.Keys(l.Annotations)) {
+		meant := v1.KeyPrefix + path.Base(key)
+		if key != meant && slices.Contains(allowlist.ExtensionKeys, meant) && strings.Contains(strings.ToLower(key), "list") {
+			l.warn("metadata.annotations: %s has no effect; did you mean %s?", quote(key), meant)
+		}
+	}
+}
+
+func (l *linter) checkPatterns() {
+	for place, s := range allowlist.PatternFields(l.WorkloadAllowlist) {
+		if !allowlist.IsPattern(s) {
+			if looksLikePattern(s) {
+				l.warn("%s: %s is missing an anchor; only a value from ^ to $ is a pattern", place, quote(s))
 			}
+			continue
+		}
+		// Only a repeat can make a pattern wide or costly.
+		if !strings.ContainsAny(s, "*+{") {
+			continue
+		}
+		if v := newValue(s); matchesAnything(&v) {
+			l.warn("%s: the pattern %s matches everything", place, quote(s))
+		} else if v.pattern.width > costlyWidth {
+			l.warn("%s: the pattern %s is so costly that a pod is refused if it has more than %d bytes to match; use * or + in place of large repeat counts",
+				place, quote(s), maxSteps/v.pattern.width)
 		}
 	}
-	for _, listed := range a.ContainerImageDigests {
-		if !slices.ContainsFunc(containers, func(c v1.Container) bool { return c.Name == listed.ContainerName }) {
-			warn("containerImageDigests: there is no container %s", quote(listed.ContainerName))
-		}
-		for _, digest := range listed.ImageDigests {
-			if !bareDigest.MatchString(digest) {
-				warn("containerImageDigests: %s never matches; write 64 hex digits without sha256:", quote(digest))
-			}
-		}
-	}
-	return warnings
 }
 
 func looksLikePattern(s string) bool {
@@ -65,10 +106,69 @@ func looksLikePattern(s string) bool {
 }
 
 // matchesAnything tries a few strings that no deliberate pattern has in common.
-func matchesAnything(pattern string) bool {
-	if !strings.ContainsAny(pattern, "*+{") {
-		return false
+func matchesAnything(v *value) bool {
+	w := newWork()
+	return every([]string{"Q", "--zq=9_/~", "evil.example:5000/Jx@1"}, func(s string) bool { return w.match(v, s) == yes })
+}
+
+func (l *linter) checkEnvironment(e *entry) {
+	for _, env := range e.Env {
+		if allowlist.IsPattern(env.Value) {
+			l.warn("container %s: env %s: the value is compared as it stands; this field takes no pattern", quote(e.Name), quote(env.Name))
+		}
+		if env.Value != "" && allowlist.IsPattern(env.Name) && len(e.EnvFrom) > 0 {
+			l.warn("container %s: env %s: the value is not demanded of variables that come from envFrom", quote(e.Name), quote(env.Name))
+		}
 	}
-	v := newValue(pattern)
-	return !slices.ContainsFunc([]string{"Q", "--zq=9_/~", "evil.example:5000/Jx@1"}, func(s string) bool { return !v.matches(s, memo{}) })
+	for _, from := range e.EnvFrom {
+		for _, ref := range []*v1.NameReference{from.ConfigMapRef, from.SecretRef} {
+			if ref != nil && looksLikePattern(ref.Name) {
+				l.warn("container %s: envFrom: %s is compared as it stands; this field takes no pattern", quote(e.Name), quote(ref.Name))
+			}
+		}
+	}
+}
+
+// checkAddition looks at an entry whose variables and mounts any container may have.
+func (l *linter) checkAddition(e *entry) {
+	w := newWork()
+	free := slices.DeleteFunc(slices.Clone(loaderVariables), func(name string) bool { return e.ruleFor(&corev1.EnvVar{Name: name}, w) != envAllowed })
+	if len(free) > 0 {
+		l.warn("container %s: env: with no value, %s can load any code into every container that an allowlist admits", quote(e.Name), strings.Join(free, ", "))
+	}
+	others := *e.Container
+	others.Name, others.Env, others.VolumeMounts = "", nil, nil
+	if !reflect.ValueOf(others).IsZero() {
+		l.warn("container %s: of an injected entry with no image, only env and volumeMounts count", quote(e.Name))
+	}
+	for _, m := range e.VolumeMounts {
+		if !slices.Contains(l.MatchingCriteria.Volumes, v1.Volume{Name: m.Name}) {
+			l.warn("container %s: volumeMounts: %s is never taken out; list it in volumes by name alone, as a token projection or emptyDir", quote(e.Name), quote(m.Name))
+		}
+	}
+}
+
+func (l *linter) checkVolumes() {
+	for _, v := range l.MatchingCriteria.Volumes {
+		if v.ConfigMap != nil && v.ConfigMap.Name != "" {
+			l.warn("volume %s: configMap.name is not compared, so any ConfigMap matches", quote(v.Name))
+		}
+		if v.GCEPersistentDisk != nil && v.GCEPersistentDisk.PDName != "" {
+			l.warn("volume %s: gcePersistentDisk.pdName is not compared, so any disk matches", quote(v.Name))
+		}
+	}
+}
+
+func (l *linter) checkDigests() {
+	parts := partsOf(l.Allowlist)
+	for _, listed := range l.ContainerImageDigests {
+		if !slices.ContainsFunc(parts, func(p part) bool { return p.Name == listed.ContainerName }) {
+			l.warn("containerImageDigests: there is no container %s", quote(listed.ContainerName))
+		}
+		for _, digest := range listed.ImageDigests {
+			if !bareDigest.MatchString(digest) {
+				l.warn("containerImageDigests: %s never matches; write 64 hex digits without sha256:", quote(digest))
+			}
+		}
+	}
 }

@@ -1,34 +1,56 @@
 package policy
 
 import (
-	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/utils/ptr"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 )
 
-// comparison sets a pod beside an allowlist. The same code decides, ranks and
+// subject is a pod, or what is left of one, with what it violates.
+type subject struct {
+	*Pod
+	violations []Violation
+}
+
+// comparison sets a subject beside an allowlist. The same code decides, ranks and
 // explains: it adds up differences until they reach limit, and words them only if asked to.
 type comparison struct {
-	pod       *Pod
 	allowlist *Allowlist
+	// additions is what any container may have beyond its entry.
+	additions *additions
+	cluster   *version.Version
+	work      *work
 	// byName is set if containers must have the names of their entries.
 	byName bool
-	memo   memo
 
 	cost, limit int
 	explain     bool
 	differences []Difference
 }
 
-// An image says more about which allowlist was meant than any other field does.
-const imageCost = 5
+const (
+	// An image says more about which allowlist was meant than any other field does.
+	imageCost = 5
+	// mostDifferences is where ranking and explaining stop counting.
+	mostDifferences = 1000
+	// containerSteps is the work for the fields of a container that are not lists.
+	containerSteps = 20
+)
 
 func (c *comparison) done() bool { return c.cost >= c.limit }
+
+// afford ends the comparison, as a mismatch, if the work has run out.
+func (c *comparison) afford(steps int) bool {
+	if !c.work.spend(steps) {
+		c.cost = max(c.cost, c.limit)
+	}
+	return !c.done()
+}
 
 // unless records a difference if ok is false.
 func (c *comparison) unless(ok bool, describe func() Difference) {
@@ -40,27 +62,33 @@ func (c *comparison) unless(ok bool, describe func() Difference) {
 	}
 }
 
-func (c *comparison) run(cluster *version.Version) {
+func (c *comparison) wholePod(s subject) {
+	c.exemptionsAndHost(s)
+	c.permitted(place{}, "hostUsers", ptr.Deref(s.settings.HostUsers, false), c.allowlist.MatchingCriteria.HostUsers)
+	c.appArmor(place{}, s.appArmor, c.allowlist.appArmor)
+	c.containers(s.containers, c.allowlist.containers)
+	c.containers(s.initContainers, c.allowlist.initContainers)
+	c.volumes(s.volumes)
+}
+
+// injectedContainer compares a subject that has only that container.
+func (c *comparison) injectedContainer(s subject, asked *container, allowed *entry) {
+	c.exemptionsAndHost(s)
+	c.container(asked, allowed)
+	c.volumes(s.volumes)
+}
+
+func (c *comparison) exemptionsAndHost(s subject) {
 	a, criteria := c.allowlist, &c.allowlist.MatchingCriteria
-	for _, v := range c.pod.Violations {
-		c.unless(v.Absolute || slices.Contains(a.Exemptions, v.Constraint), func() Difference {
-			return Difference{"exemptions", "needs " + v.Constraint, quoteAll(a.Exemptions)}
-		})
+	for _, v := range s.violations {
+		c.unless(a.exempts(v.Constraint), func() Difference { return exemptionDifference(v.Constraint, a) })
 	}
-	c.unless(a.MinGKEVersion == "" || a.minVersion != nil && (cluster == nil || cluster.AtLeast(a.minVersion)), func() Difference {
-		return Difference{"minGKEVersion", "on version " + cluster.String(), quote(a.MinGKEVersion)}
+	c.unless(a.fitsVersion(c.cluster), func() Difference {
+		return Difference{"minGKEVersion", "on version " + c.cluster.String(), quote(a.MinGKEVersion)}
 	})
-	c.permitted(place{}, "hostIPC", c.pod.host.ipc, criteria.HostIPC)
-	c.permitted(place{}, "hostNetwork", c.pod.host.network, criteria.HostNetwork)
-	c.permitted(place{}, "hostPID", c.pod.host.pid, criteria.HostPID)
-	c.permitted(place{}, "hostUsers", c.pod.host.users, criteria.HostUsers)
-	c.appArmor(place{}, c.pod.appArmor, a.appArmor)
-	c.containers(c.pod.containers, a.containers)
-	c.containers(c.pod.initContainers, a.initContainers)
-	for i := 0; i < len(c.pod.volumes) && !c.done(); i++ {
-		v := &c.pod.volumes[i]
-		c.unless(slices.ContainsFunc(criteria.Volumes, v.fits), func() Difference { return volumeDifference(v, criteria.Volumes) })
-	}
+	c.permitted(place{}, "hostIPC", s.settings.HostIPC, criteria.HostIPC)
+	c.permitted(place{}, "hostNetwork", s.settings.HostNetwork, criteria.HostNetwork)
+	c.permitted(place{}, "hostPID", s.settings.HostPID, criteria.HostPID)
 }
 
 func (c *comparison) permitted(at place, field string, asked, allowed bool) {
@@ -68,56 +96,43 @@ func (c *comparison) permitted(at place, field string, asked, allowed bool) {
 }
 
 func (c *comparison) appArmor(at place, asked, allowed v1.AppArmorProfile) {
-	ok := asked == allowed || allowed.Type == string(corev1.AppArmorProfileTypeUnconfined) ||
-		allowed.Type == "" && asked.Type == string(corev1.AppArmorProfileTypeRuntimeDefault)
-	c.unless(ok, func() Difference {
+	anyAllowed := allowed.Type == string(corev1.AppArmorProfileTypeUnconfined)
+	bothDefault := allowed.Type == "" && asked.Type == string(corev1.AppArmorProfileTypeRuntimeDefault)
+	c.unless(asked == allowed || anyAllowed || bothDefault, func() Difference {
 		return Difference{at.field("securityContext.appArmorProfile"), showProfile(asked), showProfile(allowed)}
 	})
 }
 
-// fits reports whether an entry allows the volume.
-func (v *volume) fits(allowed v1.Volume) bool {
-	if v.Name != allowed.Name {
-		return false
+// volumes leaves out those that were added. They are compared if a mount of them stays.
+func (c *comparison) volumes(asked []volume) {
+	for i := 0; i < len(asked) && c.afford(1); i++ {
+		if v := &asked[i]; c.additions.volumes[v.Name] == nil {
+			c.volume(v)
+		}
 	}
-	nameOnly := allowed == v1.Volume{Name: v.Name}
-	switch {
-	case v.HostPath != nil:
-		return allowed.HostPath != nil && *allowed.HostPath == *v.HostPath
-	case v.ConfigMap != nil && allowed.ConfigMap != nil:
-		return *v.ConfigMap.DefaultMode == ptr.Deref(allowed.ConfigMap.DefaultMode, defaultFileMode)
-	case v.ConfigMap != nil:
-		return nameOnly && *v.ConfigMap.DefaultMode == defaultFileMode
-	case v.NFS != nil:
-		return allowed.NFS != nil && allowed.NFS.Path == v.NFS.Path && (v.NFS.ReadOnly || !allowed.NFS.ReadOnly)
-	case v.GCEPersistentDisk != nil:
-		disk, limit := v.GCEPersistentDisk, allowed.GCEPersistentDisk
-		return limit != nil && limit.FSType == disk.FSType && limit.Partition == disk.Partition && (disk.ReadOnly || !limit.ReadOnly)
-	case v.PersistentVolumeClaim != nil:
-		return allowed.PersistentVolumeClaim != nil && (v.PersistentVolumeClaim.ReadOnly || !allowed.PersistentVolumeClaim.ReadOnly)
-	}
-	return nameOnly
+}
+
+func (c *comparison) volume(v *volume) {
+	c.unless(c.allowlist.allowsVolume(v, c.work), func() Difference { return volumeDifference(v, c.allowlist) })
 }
 
 // trial returns what setting a container beside an entry would cost, up to limit.
 func (c *comparison) trial(asked *container, allowed *entry, limit int) int {
-	trial := comparison{byName: c.byName, memo: c.memo, limit: limit}
+	trial := *c
+	trial.cost, trial.limit, trial.explain = 0, limit, false
 	trial.container(asked, allowed)
 	return trial.cost
 }
 
-// containers gives each container an entry of its own. Since entries overlap,
-// a container may have to move over to make room for another.
+// containers gives each container an entry of its own, and compares those that get none with the nearest that is left.
 func (c *comparison) containers(asked []container, allowed []entry) {
 	if len(asked) == 0 || c.done() {
 		return
 	}
-	// These stay on the stack for any usual allowlist.
-	seats := seating{occupant: append(make([]int, 0, 16), make([]int, len(allowed))...), tried: append(make([]bool, 0, 16), make([]bool, len(allowed))...)}
-	unseated := make([]int, 0, 8)
+	seats := newSeating(len(allowed), c.work, func(i, j int) bool { return c.trial(&asked[i], &allowed[j], 1) == 0 })
+	var unseated []int
 	for i := range asked {
-		clear(seats.tried)
-		if seats.seat(c, i, asked, allowed) {
+		if seats.seat(i) {
 			continue
 		}
 		if unseated = append(unseated, i); c.cost+len(unseated) >= c.limit {
@@ -126,106 +141,87 @@ func (c *comparison) containers(asked []container, allowed []entry) {
 		}
 	}
 	for _, i := range unseated {
-		nearest, least := -1, c.limit-c.cost
-		for j := range allowed {
-			if seats.occupant[j] != 0 {
-				continue
-			}
-			if allowed[j].Name == asked[i].Name {
-				nearest = j
-				break
-			}
-			if cost := c.trial(&asked[i], &allowed[j], least); nearest < 0 || cost < least {
-				nearest, least = j, cost
-			}
-		}
-		if nearest < 0 {
-			c.cost += imageCost
-			c.unless(false, func() Difference {
-				return Difference{placeOf(&asked[i]).field(""), "image " + quote(asked[i].Image), "no container left to match it"}
-			})
+		if nearest := c.nearestVacant(&asked[i], allowed, seats.occupants); nearest >= 0 {
+			seats.occupants[nearest] = i
+			c.container(&asked[i], &allowed[nearest])
 			continue
 		}
-		seats.occupant[nearest] = i + 1
-		c.container(&asked[i], &allowed[nearest])
+		c.cost += imageCost
+		c.unless(false, func() Difference {
+			return Difference{placeOf(&asked[i]).field(""), "image " + quote(asked[i].Image), "no container left to match it"}
+		})
 	}
 }
 
-// seating is a bipartite matching. An occupant is a container's index plus one.
-type seating struct {
-	occupant []int
-	tried    []bool
-}
-
-func (s seating) seat(c *comparison, i int, asked []container, allowed []entry) bool {
+// nearestVacant returns the entry of the container's name or else the one that differs least, or -1.
+func (c *comparison) nearestVacant(asked *container, allowed []entry, occupants []int) int {
+	nearest, least := -1, max(1, c.limit-c.cost)
 	for j := range allowed {
-		if s.tried[j] || c.trial(&asked[i], &allowed[j], 1) > 0 {
+		if occupants[j] != vacant {
 			continue
 		}
-		s.tried[j] = true
-		if s.occupant[j] == 0 || s.seat(c, s.occupant[j]-1, asked, allowed) {
-			s.occupant[j] = i + 1
-			return true
+		if allowed[j].Name == asked.Name {
+			return j
+		}
+		if cost := c.trial(asked, &allowed[j], least); nearest < 0 || cost < least {
+			nearest, least = j, max(1, cost)
 		}
 	}
-	return false
+	return nearest
 }
 
+// container makes the cheap tests first.
 func (c *comparison) container(asked *container, allowed *entry) {
-	at, security := placeOf(asked), asked.SecurityContext
+	if !c.afford(containerSteps) {
+		return
+	}
+	at := placeOf(asked)
 	c.unless(!c.byName || asked.Name == allowed.Name, func() Difference {
 		return Difference{at.field("name"), quote(asked.Name), quote(allowed.Name)}
 	})
-	// Cheap tests come before patterns.
 	c.command(at, "command", asked.Command, allowed.Command)
-	c.permitted(at, "securityContext.privileged", security.Privileged, allowed.privileged)
-	if !c.done() && !allowed.allowsImage(asked, c.memo) {
+	c.permitted(at, "securityContext.privileged", asked.privileged(), allowed.privileged)
+	if !c.done() && !allowed.allowsImage(&asked.image, c.work) {
 		c.cost += imageCost - 1
 		c.unless(false, func() Difference { return Difference{at.field("image"), quote(asked.Image), quote(allowed.Image)} })
 	}
-	within(c, at, "args", asked.Args, allowed.Args, quote, func(arg string) bool { return allowed.args.has(arg, c.memo) })
+	for i := 0; i < len(asked.Args) && c.afford(1+len(asked.Args[i])/bytesPerStep); i++ {
+		c.unless(c.work.matchAny(&allowed.args, asked.Args[i]) == yes, func() Difference {
+			return Difference{at.field("args"), quote(asked.Args[i]), quoteAll(allowed.Args)}
+		})
+	}
 	if c.done() {
 		return
 	}
-
-	c.command(at, "livenessProbe.exec.command", commandOf(asked.LivenessProbe), commandOf(allowed.LivenessProbe))
-	c.command(at, "readinessProbe.exec.command", commandOf(asked.ReadinessProbe), commandOf(allowed.ReadinessProbe))
-	c.command(at, "startupProbe.exec.command", commandOf(asked.StartupProbe), commandOf(allowed.StartupProbe))
-	askedHooks, allowedHooks := ptr.Deref(asked.Lifecycle, v1.Lifecycle{}), ptr.Deref(allowed.Lifecycle, v1.Lifecycle{})
-	c.command(at, "lifecycle.postStart.exec.command", commandOf(askedHooks.PostStart), commandOf(allowedHooks.PostStart))
-	c.command(at, "lifecycle.preStop.exec.command", commandOf(askedHooks.PreStop), commandOf(allowedHooks.PreStop))
-	c.appArmor(at, *security.AppArmorProfile, allowed.appArmor)
-
-	within(c, at, "securityContext.capabilities.add", security.Capabilities.Add, allowed.capabilities.Add, quote, nil)
-	c.unless(!slices.ContainsFunc(allowed.capabilities.Drop, func(name string) bool { return !slices.Contains(security.Capabilities.Drop, name) }), func() Difference {
-		return Difference{at.field("securityContext.capabilities.drop"), quoteAll(security.Capabilities.Drop), "at least " + quoteAll(allowed.capabilities.Drop)}
-	})
-	within(c, at, "volumeDevices", asked.VolumeDevices, allowed.VolumeDevices, showDevice, nil)
-	within(c, at, "envFrom", asked.EnvFrom, allowed.EnvFrom, showEnvFrom, func(from v1.EnvFromSource) bool {
-		return slices.ContainsFunc(allowed.EnvFrom, func(limit v1.EnvFromSource) bool {
-			return from.ConfigMapRef != nil && ptr.Equal(from.ConfigMapRef, limit.ConfigMapRef) || from.SecretRef != nil && ptr.Equal(from.SecretRef, limit.SecretRef)
-		})
-	})
-	for i := 0; i < len(asked.VolumeMounts) && !c.done(); i++ {
-		m := asked.VolumeMounts[i]
-		c.unless(slices.ContainsFunc(allowed.VolumeMounts, func(limit v1.VolumeMount) bool {
-			return m.Name == limit.Name && m.MountPath == limit.MountPath && (m.ReadOnly || !limit.ReadOnly) && m.SubPath == cmp.Or(limit.SubPath, m.SubPath)
-		}), func() Difference { return mountDifference(at, m, allowed.VolumeMounts) })
-	}
-	within(c, at, "env", asked.Env, allowed.Env, showEnv, func(env v1.EnvVar) bool { return allowed.env.has(env.Name, c.memo) })
-}
-
-// within checks that everything asked is allowed: by has, or else by being in the list.
-func within[T comparable](c *comparison, at place, field string, asked, allowed []T, show func(T) string, has func(T) bool) {
-	for i := 0; i < len(asked) && !c.done(); i++ {
-		c.unless(has == nil && slices.Contains(allowed, asked[i]) || has != nil && has(asked[i]), func() Difference {
-			return Difference{at.field(field), show(asked[i]), showAll(allowed, show)}
-		})
-	}
+	c.probesAndHooks(at, asked, allowed)
+	c.appArmor(at, asked.appArmor, allowed.appArmor)
+	c.capabilities(at, asked, allowed)
+	c.mounts(at, asked, allowed)
+	c.environment(at, asked, allowed)
 }
 
 func (c *comparison) command(at place, field string, asked, allowed []string) {
-	c.unless(slices.Equal(asked, allowed), func() Difference { return Difference{at.field(field), showCommand(asked), showCommand(allowed)} })
+	steps := 0
+	for i := 0; len(asked) == len(allowed) && i < len(allowed); i++ {
+		steps += 1 + len(allowed[i])/bytesPerStep
+	}
+	if c.afford(steps) {
+		c.unless(slices.Equal(asked, allowed), func() Difference { return Difference{at.field(field), showCommand(asked), showCommand(allowed)} })
+	}
+}
+
+func (c *comparison) probesAndHooks(at place, asked *container, allowed *entry) {
+	c.command(at, "livenessProbe.exec.command", probeCommand(asked.LivenessProbe), commandOf(allowed.LivenessProbe))
+	c.command(at, "readinessProbe.exec.command", probeCommand(asked.ReadinessProbe), commandOf(allowed.ReadinessProbe))
+	c.command(at, "startupProbe.exec.command", probeCommand(asked.StartupProbe), commandOf(allowed.StartupProbe))
+	hooks := ptr.Deref(allowed.Lifecycle, v1.Lifecycle{})
+	postStart, preStop := asked.hookCommands()
+	if len(postStart) > 0 {
+		c.command(at, "lifecycle.postStart.exec.command", postStart, commandOf(hooks.PostStart))
+	}
+	if len(preStop) > 0 {
+		c.command(at, "lifecycle.preStop.exec.command", preStop, commandOf(hooks.PreStop))
+	}
 }
 
 func commandOf(h *v1.Handler) []string {
@@ -233,4 +229,80 @@ func commandOf(h *v1.Handler) []string {
 		return nil
 	}
 	return h.Exec.Command
+}
+
+func (c *comparison) capabilities(at place, asked *container, allowed *entry) {
+	has, limits := asked.capabilities(), allowed.capabilities
+	for i := 0; i < len(has.Add) && c.afford(1+len(limits.Add)); i++ {
+		c.unless(slices.Contains(limits.Add, string(has.Add[i])), func() Difference {
+			return Difference{at.field("securityContext.capabilities.add"), quote(has.Add[i]), quoteAll(limits.Add)}
+		})
+	}
+	if c.afford(len(has.Drop) * len(limits.Drop)) {
+		c.unless(every(limits.Drop, asked.drops), func() Difference {
+			return Difference{at.field("securityContext.capabilities.drop"), quoteAll(has.Drop), "at least " + quoteAll(limits.Drop)}
+		})
+	}
+}
+
+func (c *comparison) mounts(at place, asked *container, allowed *entry) {
+	for i := 0; i < len(asked.VolumeDevices) && c.afford(1+len(allowed.VolumeDevices)); i++ {
+		device := v1.VolumeDevice(asked.VolumeDevices[i])
+		c.unless(slices.Contains(allowed.VolumeDevices, device), func() Difference {
+			return Difference{at.field("volumeDevices"), showDevice(device), showAll(allowed.VolumeDevices, showDevice)}
+		})
+	}
+	for i := 0; i < len(asked.mounts) && c.afford(1+len(allowed.VolumeMounts)); i++ {
+		m := &asked.mounts[i]
+		if added := c.additions.volumes[m.Name]; added != nil {
+			if !allowed.listsMount(m) && c.additions.ofMount(m, c.work) != nil {
+				continue
+			}
+			c.volume(added)
+		}
+		c.unless(allowed.allowsMount(m, c.work), func() Difference { return mountDifference(at, m, allowed.VolumeMounts) })
+	}
+}
+
+func (c *comparison) environment(at place, asked *container, allowed *entry) {
+	if len(asked.EnvFrom) > 0 && c.afford(len(asked.EnvFrom)*(containerSteps+len(allowed.EnvFrom))) {
+		c.envSources(at, asked, allowed)
+	}
+	for i := 0; i < len(asked.Env) && c.afford(1); i++ {
+		env := &asked.Env[i]
+		switch rule := allowed.ruleFor(env, c.work); {
+		case rule == envAllowed:
+		case rule == envUnlisted && c.additions.ofEnv(env, c.work) != nil:
+		case rule == envOtherValue:
+			c.unless(false, func() Difference { return valueDifference(at, env.Name, "another value") })
+		default:
+			c.unless(false, func() Difference { return Difference{at.field("env"), quote(env.Name), showAll(allowed.Env, showEnv)} })
+		}
+	}
+}
+
+func (c *comparison) envSources(at place, asked *container, allowed *entry) {
+	for _, source := range asked.envSources() {
+		c.unless(slices.ContainsFunc(allowed.EnvFrom, func(listed v1.EnvFromSource) bool {
+			if source.SecretRef != nil {
+				return ptr.Equal(source.SecretRef, listed.SecretRef)
+			}
+			return ptr.Equal(source.ConfigMapRef, listed.ConfigMapRef)
+		}), func() Difference {
+			return Difference{at.field("envFrom"), showEnvFrom(source), showAll(allowed.EnvFrom, showEnvFrom)}
+		})
+	}
+	if len(allowed.pins) == 0 || !c.afford(len(allowed.pins)+containerSteps*len(asked.Env)) {
+		return
+	}
+	// A source could give a variable any value, unless env overrides it.
+	overridden := sets.New[string]()
+	for i := range asked.Env {
+		overridden.Insert(asked.Env[i].Name)
+	}
+	for _, pin := range allowed.pins {
+		if pin.name.pattern == nil {
+			c.unless(overridden.Has(pin.name.text), func() Difference { return valueDifference(at, pin.name.text, "whatever envFrom holds") })
+		}
+	}
 }

@@ -1,24 +1,15 @@
 package main
 
 import (
-	"bytes"
-	"crypto/tls"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
 	"time"
 
-	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
@@ -45,18 +36,19 @@ func agentPod(image string, extraArgs ...string) *corev1.Pod {
 
 // decision times the matcher alone, on pods that do not name their allowlist.
 func (b *bench) decision() {
+	granted := policy.Namespace{Name: "probe", Level: policy.Baseline, Grants: allowlist.Names{"*"}}
 	newSet := func(file func(name string) string) *policy.Set {
 		var allowlists []*policy.Allowlist
 		for i := range 1000 {
-			allowlists = append(allowlists, policy.Compile(must(allowlist.Decode([]byte(file(fmt.Sprint("agent-", i)))))[0]))
+			allowlists = append(allowlists, must(policy.Compile(must(allowlist.Decode([]byte(file(fmt.Sprint("agent-", i)))))[0])))
 		}
-		return policy.NewSet(allowlists, nil)
+		return policy.NewSet(allowlists, policy.Cluster{})
 	}
 	decide := func(set *policy.Set, admitted bool, pod func(name string) *corev1.Pod) time.Duration {
 		return median(repeat(2000, func() time.Duration {
 			template := &corev1.PodTemplateSpec{Spec: pod(fmt.Sprint("agent-", rand.IntN(1000))).Spec}
 			return timed(func() {
-				if verdict := set.Decide(policy.NewPod(template)); verdict.Admitted != admitted || !admitted && len(verdict.Explain()) < 3 {
+				if verdict := set.Decide(policy.NewPod(template), granted, time.Now()); verdict.Admitted != admitted || !admitted && len(verdict.Explain()) < 3 {
 					check(fmt.Errorf("unexpected verdict: %+v", verdict))
 				}
 			})
@@ -72,63 +64,6 @@ func (b *bench) decision() {
 	})
 	row("Admitted, when all 1,000 allow the same image", decide(set, true, func(name string) *corev1.Pod { return agentPod("agent", "--for="+name) }), "")
 	row("Refused, when all 1,000 allow the same image", decide(set, false, func(string) *corev1.Pod { return agentPod("agent", "--evil", "--worse") }), "")
-}
-
-// startIdleWebhook admits everything but the harness's probe.
-func (b *bench) startIdleWebhook() *httptest.Server {
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var review struct {
-			metav1.TypeMeta `json:",inline"`
-			Request         *admissionv1.AdmissionResponse `json:"request,omitempty"`
-			Response        *admissionv1.AdmissionResponse `json:"response"`
-		}
-		body, _ := io.ReadAll(r.Body)
-		if json.Unmarshal(body, &review) == nil && review.Request != nil {
-			review.Response, review.Request = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: !bytes.Contains(body, []byte(harness.ProbeImage))}, nil
-		}
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(review)
-	}))
-	dir := must(b.CertDir())
-	server.TLS = &tls.Config{Certificates: []tls.Certificate{must(tls.LoadX509KeyPair(filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key")))}}
-	server.EnableHTTP2 = true
-	server.StartTLS()
-	return server
-}
-
-func (b *bench) webhook() {
-	o := b.startOperator(nil)
-	defer o.stop()
-	sources := b.upload(thousand)
-	o.install(sources)
-	idle := b.startIdleWebhook()
-	defer idle.Close()
-
-	create := func(n int, extraArgs ...string) []time.Duration {
-		return repeat(n, func() time.Duration {
-			pod := agentPod(sources[0].allowlist(rand.IntN(thousand.files)), extraArgs...)
-			return timed(func() {
-				if err := b.Client.Create(b.ctx, pod); (err != nil) != (len(extraArgs) > 0) {
-					check(errors.Join(errors.New("unexpected verdict"), err))
-				}
-			})
-		})
-	}
-	times := map[string][]time.Duration{}
-	var refusals []time.Duration
-	for range b.runs + 2 {
-		for _, address := range []string{o.manager.Webhook, idle.Listener.Addr().String()} {
-			check(b.Enforce(b.ctx, address))
-			times[address] = append(times[address], create(150)...)
-			if address == o.manager.Webhook {
-				refusals = append(refusals, create(10, "--evil")...)
-			}
-			check(b.Unenforce(b.ctx))
-		}
-	}
-	check(b.Client.DeleteAllOf(b.ctx, &corev1.Pod{}, client.InNamespace("probe")))
-	row("Creating a pod, 1,000 allowlists", median(times[o.manager.Webhook]), "", duration{"a webhook that does nothing", median(times[idle.Listener.Addr().String()])})
-	row("Being refused a pod, 1,000 allowlists", median(refusals), "")
 }
 
 func (b *bench) offline() {

@@ -1,5 +1,5 @@
 // Command bench measures the built programs against a real API server, beside
-// the floor that the API server sets and, if FLUX_DIR is set, beside Flux.
+// the floor that the API server sets and the peers that FLUX_DIR, KYVERNO_DIR and GATEKEEPER_DIR hold.
 package main
 
 import (

@@ -55,6 +55,8 @@ func show[T quantity](value T) string {
 		return fmt.Sprintf("%.2f s", d.Seconds())
 	case d >= 100*time.Millisecond:
 		return fmt.Sprintf("%.0f ms", d.Seconds()*1000)
+	case d >= time.Millisecond && d < 10*time.Millisecond:
+		return fmt.Sprintf("%.2f ms", d.Seconds()*1000)
 	}
 	return fmt.Sprintf("%.2g ms", d.Seconds()*1000)
 }

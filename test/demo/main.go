@@ -3,7 +3,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -68,28 +67,37 @@ func (d *demo) sync() {
 }
 
 func (d *demo) enforce() {
-	d.say("In a namespace that enforces allowlists, a privileged pod is refused, with the reason.")
-	d.kubectl("label", "namespace", "default", "allowlistsync.io/mode=enforce")
+	debugger := func(namespace string) []string {
+		return []string{"run", "debugger", "-n", namespace, "--privileged", "--image=registry.example/debugger:1.0"}
+	}
+	d.say("The namespaces monitoring and tenant are enforced. A privileged pod is refused, with the reason.")
+	d.refused("violates autogke-disallow-privilege", debugger("monitoring")...)
+
+	d.say("Its allowlist is uploaded. That alone admits it nowhere.")
+	d.Mirror.Storage.Put("example/debugger.yaml", harness.Allowlist("debugger", "registry.example/debugger"))
+	d.kubectl("allowlist", "wait", "allowlist/debugger", "example")
+	d.refused("has not been granted it", debugger("monitoring")...)
+
+	d.say("An administrator grants it to monitoring. The tenant is still refused.")
+	d.kubectl("annotate", "namespace", "monitoring", "--overwrite", "allowlistsync.io/allowlists=log-shipper-*,debugger")
+	d.kubectl(debugger("monitoring")...)
+	d.refused("has not been granted it", debugger("tenant")...)
+
+	d.say("A file can name its namespaces instead, as node-monitor does. No grant widens that.")
+	d.kubectl("apply", "-f", "config/samples/workload.yaml")
+	d.refused("its file limits it to other namespaces", "apply", "-f", "config/samples/tenant-workload.yaml")
+}
+
+// refused runs kubectl, which must fail for that cause.
+func (d *demo) refused(cause string, args ...string) {
 	if d.err != nil {
 		return
 	}
-	pod := []string{"run", "debugger", "--privileged", "--image=registry.example/debugger:1.0"}
-	d.err = harness.Poll(d.ctx, time.Minute, func() error {
-		if _, err := d.Kubectl("", append(pod, "--dry-run=server")...); err == nil {
-			return errors.New("the pod was not refused")
-		}
-		return nil
-	})
-	out, err := d.Command(filepath.Join(d.Assets, "kubectl"), pod...).CombinedOutput()
-	fmt.Printf("\n$ kubectl %s\n%s", strings.Join(pod, " "), out)
-	if err == nil || !strings.Contains(string(out), "violates autogke-disallow-privilege") {
-		d.err = errors.New("the pod was not refused with an explanation")
+	out, err := d.Command(filepath.Join(d.Assets, "kubectl"), args...).CombinedOutput()
+	fmt.Printf("\n$ kubectl %s\n%s", strings.Join(args, " "), out)
+	if err == nil || !strings.Contains(string(out), cause) {
+		d.err = fmt.Errorf("the pod was not refused with %q", cause)
 	}
-
-	d.say("Its allowlist is uploaded. Once that has synced, the same pod is admitted.")
-	d.Mirror.Storage.Put("example/debugger.yaml", harness.Allowlist("debugger", "registry.example/debugger"))
-	d.kubectl("allowlist", "wait", "allowlist/debugger", "example")
-	d.kubectl(pod...)
 }
 
 func (d *demo) say(line string) {

@@ -62,6 +62,9 @@ func StartCluster() (_ *Cluster, err error) {
 		}
 	}()
 	c.env = &envtest.Environment{BinaryAssetsDirectory: c.Assets, UseExistingCluster: new(false), ControlPlaneStartTimeout: 2 * time.Minute}
+	// As with kubeadm, etcd tells the API server's watches of its progress.
+	c.env.ControlPlane.Etcd = &envtest.Etcd{}
+	c.env.ControlPlane.Etcd.Configure().Set("experimental-watch-progress-notify-interval", "5s")
 	// As in a real cluster, pods get a service account token.
 	flags := c.env.ControlPlane.GetAPIServer().Configure().Disable("disable-admission-plugins")
 	flags.Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none").Set("delete-collection-workers", "16")

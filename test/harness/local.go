@@ -50,8 +50,17 @@ func runLocal(ctx context.Context, dir string, use func(context.Context, *Local)
 		return err
 	}
 	defer local.Manager.Kill()
-	if err := errors.Join(local.CreateNamespace(ctx, "default", ""), local.Enforce(ctx, local.Manager.Webhook)); err != nil {
+	if err := errors.Join(local.createNamespaces(ctx), local.CheckNamespaceLabels(ctx), local.Enforce(ctx, local.Manager.Webhook)); err != nil {
 		return err
 	}
 	return use(ctx, local)
+}
+
+// createNamespaces makes those of the samples. No controller runs that would give them a service account.
+func (l *Local) createNamespaces(ctx context.Context) error {
+	_, err := l.Kubectl("", "apply", "-f", Path("config", "samples", "namespaces.yaml"))
+	for _, name := range []string{"default", "monitoring", "tenant"} {
+		err = errors.Join(err, l.CreateNamespace(ctx, name, "", ""))
+	}
+	return err
 }

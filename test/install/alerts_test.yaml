@@ -10,6 +10,8 @@ tests:
   - {series: 'allowlistsync_bucket_requests_total{result="ok"}', values: 0+10x90}
   - {series: 'allowlistsync_bucket_requests_total{result="not_found"}', values: 0+10x90}
   - {series: allowlistsync_drift_repairs_total, values: 0x90}
+  - {series: 'allowlistsync_allowlist_expiry_timestamp_seconds{allowlist="a"}', values: 1300000x90}
+  - {series: allowlistsync_view_age_seconds, values: 0.5x20 40 0.5x70}
   - {series: 'leader_election_master_status{name="allowlistsync",pod="a"}', values: 1x90}
   - {series: 'leader_election_master_status{name="allowlistsync",pod="b"}', values: 0x90}
   promql_expr_test:
@@ -23,6 +25,8 @@ tests:
   - {series: 'allowlistsync_bucket_requests_total{result="ok"}', values: 0+10x90}
   - {series: 'allowlistsync_bucket_requests_total{result="denied"}', values: 0+10x90}
   - {series: allowlistsync_drift_repairs_total, values: 0x75 1x15}
+  - {series: 'allowlistsync_allowlist_expiry_timestamp_seconds{allowlist="a"}', values: 1200000x90}
+  - {series: allowlistsync_view_age_seconds, values: 0+60x90}
   - {series: 'leader_election_master_status{name="allowlistsync"}', values: 0x90}
   promql_expr_test:
   - expr: count by (alertname, synchronizer) (ALERTS{alertstate="firing"})
@@ -33,3 +37,5 @@ tests:
     - {labels: '{alertname="AllowlistBucketErrors"}', value: 1}
     - {labels: '{alertname="AllowlistTamperedWith"}', value: 1}
     - {labels: '{alertname="AllowlistSyncHasNoLeader"}', value: 1}
+    - {labels: '{alertname="AllowlistExpiresSoon"}', value: 1}
+    - {labels: '{alertname="AllowlistViewIsStale"}', value: 1}

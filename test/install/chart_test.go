@@ -14,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -73,6 +74,7 @@ func TestEveryRenderIsStableAndRestricted(t *testing.T) {
 		everything:                              "--allowed-sources=gs://b/*,gs://c/x",
 		"bucket=b,enforcement.certManager=true": "cert-manager.io/inject-ca-from",
 		"bucket=b,enforcement.enabled=false,credentials.secretName=key": "credentials.json",
+		"bucket=b,enforcement.imageMirrors={m.example=docker.io}":       "--image-mirror=m.example=docker.io",
 		"observeOnly=true":                    "--observe-only",
 		"bucket=b,credentials.anonymous=true": "--anonymous=true",
 		"bucket=b,credentials.secretName=key": `secretName: "key"`,
@@ -91,10 +93,41 @@ func TestEveryRenderIsStableAndRestricted(t *testing.T) {
 	assert.True(t, json.Valid([]byte(dashboard.Data["allowlistsync.json"])))
 }
 
+func TestTheManagerCanStartBeforeTheNetwork(t *testing.T) {
+	manifests := run(t, template(t, "bucket=b,hostNetwork=true,enforcement.port=10260,tolerations[0].key=mine"))
+	deployment := find[appsv1.Deployment](t, manifests, "Deployment", "allowlistsync")
+	pod := deployment.Spec.Template.Spec
+	assert.True(t, pod.HostNetwork)
+	assert.Equal(t, corev1.DNSDefault, pod.DNSPolicy)
+	assert.Len(t, pod.Tolerations, 3)
+	assert.Zero(t, deployment.Spec.Strategy.RollingUpdate.MaxSurge.IntValue())
+	assert.Contains(t, pod.Containers[0].Args, "--webhook-bind-address=:10260")
+	assert.Contains(t, pod.Containers[0].Ports, corev1.ContainerPort{Name: "webhook", ContainerPort: 10260})
+
+	assert.Equal(t, "system-cluster-critical", pod.PriorityClassName)
+	quota := find[corev1.ResourceQuota](t, manifests, "ResourceQuota", "allowlistsync")
+	assert.Equal(t, []string{pod.PriorityClassName}, quota.Spec.ScopeSelector.MatchExpressions[0].Values)
+	assert.NotRegexp(t, "priorityClassName|ResourceQuota", run(t, template(t, "observeOnly=true")))
+}
+
+// The other tests render the webhooks without Helm.
+func TestTheChartHasTheWebhooksThatAreTested(t *testing.T) {
+	manifests := run(t, template(t, "bucket=b"))
+	for name, restricted := range map[string]bool{"allowlistsync-webhook": false, "allowlistsync-webhook-restricted": true} {
+		want, err := harness.Webhooks(restricted)
+		require.NoError(t, err)
+		configuration := find[admissionv1.ValidatingWebhookConfiguration](t, manifests, "ValidatingWebhookConfiguration", name)
+		assert.Equal(t, want, configuration.Webhooks)
+		assert.Equal(t, "enforce.allowlistsync.io", configuration.Webhooks[0].Name, "it is the key of the audit annotation")
+		assert.Equal(t, "true", configuration.Annotations["admissions.enforcer/disabled"])
+	}
+}
+
 func TestWrongValuesAreRefused(t *testing.T) {
 	for values, want := range map[string]string{
-		"replicas=2":                   "set bucket or allowedSources",
-		"bucket=b,buckit=b":            "buckit",
+		"replicas=2":        "set bucket or allowedSources",
+		"bucket=b,buckit=b": "buckit",
+		"bucket=b,hostNetwork=true,enforcement.port=10250": "the kubelet's",
 		"bucket=gs://b":                "bucket",
 		"bucket=b,pollInterval=60":     "pollInterval",
 		"allowedSources={gs://b/dir/}": "allowedSources",

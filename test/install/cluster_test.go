@@ -111,17 +111,53 @@ func (s *site) enforces(manager *harness.Manager) {
 	_, port, _ := strings.Cut(manager.Webhook, ":")
 	s.kubectl(`patch -n ` + harness.Namespace + ` service/allowlistsync-webhook -p {"spec":{"type":"ExternalName","externalName":"localhost"}}`)
 	setPort := func(port string) {
-		s.kubectl(`patch validatingwebhookconfiguration/allowlistsync-webhook --type=json -p [{"op":"replace","path":"/webhooks/0/clientConfig/service/port","value":` + port + `}]`)
+		for _, name := range []string{"allowlistsync-webhook-restricted", "allowlistsync-webhook"} {
+			s.kubectl(`patch validatingwebhookconfiguration/` + name + ` --type=json -p [{"op":"replace","path":"/webhooks/0/clientConfig/service/port","value":` + port + `}]`)
+		}
 	}
 	setPort(port)
 	require.NoError(s, s.WaitForEnforcement(s.Context(), true))
-	require.NoError(s, s.Client.Create(s.Context(), harness.Pod("probe", "admitted", "one")))
-	setPort("443")
+	require.NoError(s, s.CreateNamespace(s.Context(), "strict", "enforce", "a"))
+	s.kubectl("label namespace strict allowlistsync.io/level=restricted")
+	admits := func(t *assert.CollectT) {
+		for _, namespace := range []string{"probe", "strict"} {
+			assert.NoError(t, s.Client.Create(s.Context(), harness.Pod(namespace, "admitted", "one"), client.DryRunAll))
+		}
+	}
+	require.EventuallyWithT(s, admits, time.Minute, 100*time.Millisecond)
 
+	const authority = "get validatingwebhookconfiguration/allowlistsync-webhook -o jsonpath={.webhooks[0].clientConfig.caBundle}"
+	before := s.kubectl(authority)
+	s.kubectl("delete secret allowlistsync-webhook -n " + harness.Namespace)
+	require.EventuallyWithT(s, func(t *assert.CollectT) {
+		require.NotEqual(t, before, s.kubectl(authority), "the Secret comes back with a new key")
+		admits(t)
+	}, time.Minute, 100*time.Millisecond)
+	setPort("443")
+}
+
+// guards checks the chart's policies.
+func (s *site) guards() {
 	_, err := s.Kubectl(harness.Allowlist("by-hand", "one"), "apply", "-f", "-")
 	require.ErrorContains(s, err, "only the operator may")
 	_, err = s.Kubectl("", "label", "workloadallowlist/a", "x=y")
 	require.ErrorContains(s, err, "only the operator may")
+	_, err = s.Kubectl("", "patch", "workloadallowlist/a", "--type=merge", "-p", `{"metadata":{"finalizers":["example.com/keep"]}}`)
+	require.ErrorContains(s, err, "only the operator may")
+	_, err = s.Kubectl("", "label", "namespace/default", "allowlistsync.io/mode=Enforce")
+	require.ErrorContains(s, err, "the label allowlistsync.io/mode must be one of enforce, warn, off")
+}
+
+// letsADeletionFinish plays the garbage collector, while no manager runs.
+func (s *site) letsADeletionFinish() {
+	operator := "--as=system:serviceaccount:" + harness.Namespace + ":allowlistsync"
+	_, err := s.Kubectl(harness.Allowlist("doomed", "one"), "create", "-f", "-", operator)
+	require.NoError(s, err)
+	s.kubectl("delete workloadallowlist/doomed --cascade=foreground --wait=false")
+	_, err = s.Kubectl("", "patch", "workloadallowlist/doomed", "--type=merge", "-p", `{"metadata":{"finalizers":null},"exemptions":["autogke-no-host-port"]}`)
+	require.ErrorContains(s, err, "only the operator may")
+	s.kubectl(`patch workloadallowlist/doomed --type=merge -p {"metadata":{"finalizers":null}}`)
+	assert.Empty(s, s.kubectl("get workloadallowlist/doomed --ignore-not-found"))
 }
 
 func TestTheChartFromInstallToUninstall(t *testing.T) {
@@ -140,6 +176,7 @@ func TestTheChartFromInstallToUninstall(t *testing.T) {
 	assert.False(t, s.can("get secrets -n default"))
 
 	s.enforces(manager)
+	s.guards()
 
 	const identities = "get allowlistsynchronizers,workloadallowlists -o jsonpath={.items[*].metadata.uid}"
 	objects := s.kubectl(identities)
@@ -157,6 +194,11 @@ func TestTheChartFromInstallToUninstall(t *testing.T) {
 	assert.NotEmpty(t, s.kubectl("get -n "+harness.Namespace+" secret/allowlistsync-webhook -o jsonpath={.data}"))
 
 	require.NoError(t, manager.Stop())
+	s.letsADeletionFinish()
+	s.kubectl("delete secret allowlistsync-webhook -n " + harness.Namespace)
+	require.NoError(t, s.startPod(binary).Stop(), "it starts without its Secret")
+	s.helm("upgrade", "allowlistsync", next, "--reuse-values")
+
 	s.helm("uninstall", "allowlistsync")
 	assert.Equal(t, objects, s.kubectl(identities))
 	require.NoError(t, s.WaitForEnforcement(t.Context(), false))

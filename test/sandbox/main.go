@@ -27,9 +27,16 @@ The sandbox is up, with %s mirrored into gs://%s. In another terminal:
   export PATH=%s:%s:$PATH
   kubectl get allowlistsynchronizers,workloadallowlists
 
+The namespaces monitoring and tenant are enforced. With the sample bucket, the same
+pod is admitted in one and refused in the other:
+
+  kubectl apply -f config/samples/synchronizer.yaml
+  kubectl allowlist wait example
+  kubectl apply -f config/samples/workload.yaml
+  kubectl apply -f config/samples/tenant-workload.yaml
+
 The gate is at %s/v1/gates/, and the manager logs to %s.
-Namespaces labelled allowlistsync.io/mode=enforce are enforced. There are no nodes,
-so pods never start. Ctrl-C stops it all.
+There are no nodes, so pods never start. Ctrl-C stops it all.
 
 `, local.Mirror.Dir, harness.DefaultBucket, local.Kubeconfig, local.Dir, local.Assets, local.Manager.Gate, local.Manager.LogFile)
 	for lastError := ""; ; {

@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -19,6 +20,7 @@ import (
 	"github.com/allowlistsync/allowlistsync/test/harness"
 )
 
+// These namespaces grant every allowlist.
 const enforced, warned = "enforced", "warned"
 
 func startEnforcing(t *testing.T, flags ...string) *scenario {
@@ -32,7 +34,7 @@ func (s *scenario) enforce() {
 	s.webhook = true
 	s.startManager()
 	for namespace, mode := range map[string]string{enforced: "enforce", warned: "warn", "default": "", harness.Namespace: ""} {
-		require.NoError(s, stack.CreateNamespace(s.ctx, namespace, mode))
+		require.NoError(s, stack.CreateNamespace(s.ctx, namespace, mode, "*"))
 	}
 	s.Cleanup(func() { require.NoError(s, stack.Unenforce(context.Background())) })
 	require.NoError(s, stack.Enforce(s.ctx, s.manager.Webhook))
@@ -43,13 +45,46 @@ func (s *scenario) try(object client.Object) error {
 	return stack.Client.Create(s.ctx, object, client.DryRunAll)
 }
 
-// warnings applies a manifest, which must succeed, and returns what kubectl prints.
-func (s *scenario) warnings(manifest string, args ...string) string {
-	cmd := stack.Command(filepath.Join(stack.Assets, "kubectl"), append([]string{"apply", "-f", "-"}, args...)...)
-	cmd.Stdin = strings.NewReader(manifest)
+// refuses checks that the webhook refuses a pod, and why.
+func (s *scenario) refuses(pod *corev1.Pod, cause string) {
+	s.Helper()
+	assertRefused(s, s.try(pod), cause)
+}
+
+// comesToRefuse allows for the time that a replica may go by what it knew before.
+func (s *scenario) comesToRefuse(pod *corev1.Pod, cause string) {
+	s.Helper()
+	s.eventually(func(t *assert.CollectT) { assertRefused(t, s.try(pod.DeepCopy()), cause) })
+}
+
+func assertRefused(t require.TestingT, err error, cause string) {
+	require.ErrorContains(t, err, "denied the request: no allowlist admits this pod")
+	require.ErrorContains(t, err, cause)
+}
+
+func ordinaryPod(namespace, name string) *corev1.Pod {
+	pod := harness.Pod(namespace, name, "app")
+	pod.Spec.Containers[0].SecurityContext = nil
+	return pod
+}
+
+// annotated returns the file of harness.Allowlist with annotations.
+func annotated(name, image, annotations string) string {
+	return strings.Replace(harness.Allowlist(name, image), "metadata:", "metadata:\n  annotations: {"+annotations+"}", 1)
+}
+
+// printed runs kubectl, which must succeed, and returns its warnings too.
+func (s *scenario) printed(stdin string, args ...string) string {
+	cmd := stack.Command(filepath.Join(stack.Assets, "kubectl"), args...)
+	cmd.Stdin = strings.NewReader(stdin)
 	out, err := cmd.CombinedOutput()
 	require.NoError(s, err, "%s", out)
 	return string(out)
+}
+
+// warnings applies a manifest, which must succeed, and returns what kubectl prints.
+func (s *scenario) warnings(manifest string, args ...string) string {
+	return s.printed(manifest, append([]string{"apply", "-f", "-"}, args...)...)
 }
 
 const privilegedSpec = `spec: {tolerations: [{operator: Exists}], containers: [{name: agent, image: one, securityContext: {privileged: true}}]}`
@@ -64,12 +99,9 @@ func TestModes(t *testing.T) {
 	s.installArgo()
 	s.provide("a")
 	require.NoError(t, s.try(harness.Pod(enforced, "p", "one:1.0")))
-	err := s.try(harness.Pod(enforced, "p", "two"))
-	require.ErrorContains(t, err, "violates autogke-disallow-privilege")
-	require.ErrorContains(t, err, `containers[agent].image: pod "two", allowlist "one"`)
-	plain := harness.Pod(enforced, "p", "two")
-	plain.Spec.Containers[0].SecurityContext = nil
-	require.NoError(t, s.try(plain))
+	s.refuses(harness.Pod(enforced, "p", "two"), "violates autogke-disallow-privilege")
+	s.refuses(harness.Pod(enforced, "p", "two"), `containers[agent].image: pod "two", allowlist "one"`)
+	require.NoError(t, s.try(ordinaryPod(enforced, "p")))
 
 	s.kubectl("", "label", "namespace", harness.Namespace, "allowlistsync.io/mode=enforce", "--overwrite")
 	for _, namespace := range []string{warned, "default", harness.Namespace} {
@@ -90,7 +122,7 @@ func TestModes(t *testing.T) {
 	copied.Annotations[v1.SourceAnnotation] = "gs://allowlists/copied.yaml"
 	copied.MatchingCriteria.Containers[0].Image = "two"
 	s.create(copied)
-	require.Error(t, s.try(harness.Pod(enforced, "p", "two")))
+	s.refuses(harness.Pod(enforced, "p", "two"), "the nearest allowlist, a,")
 	file := filepath.Join(t.TempDir(), "workload.yaml")
 	require.NoError(t, os.WriteFile(file, []byte(unknown.Replace(workload("apps/v1", "Deployment"))), 0o600))
 	assert.Contains(t, s.plugin(1, "check", "-f", file), "leaving out 2 allowlists that the operator did not install")
@@ -100,13 +132,15 @@ func TestModes(t *testing.T) {
 	require.NoError(t, s.try(harness.Pod(warned, "p", "two")))
 }
 
+// With no node, a connection that admission lets through ends with this.
+const letThrough = "does not have a host assigned"
+
 func TestUpdatesAndConnections(t *testing.T) {
 	s := startEnforcing(t)
 	s.provide("closed")
-	s.bucket.Put("open.yaml", strings.Replace(harness.Allowlist("open", "two"), "metadata:", "metadata:\n  annotations: {autopilot.gke.io/no-connect: \"false\"}", 1))
+	s.bucket.Put("open.yaml", annotated("open", "two", `autopilot.gke.io/no-connect: "false"`))
 	s.install("open", "open.yaml")
-	closed, open, plain := harness.Pod(enforced, "closed", "one"), harness.Pod(enforced, "open", "two"), harness.Pod(enforced, "plain", "three")
-	plain.Spec.Containers[0].SecurityContext = nil
+	closed, open, plain := harness.Pod(enforced, "closed", "one"), harness.Pod(enforced, "open", "two"), ordinaryPod(enforced, "plain")
 	closed.Finalizers = []string{"example.com/a", "example.com/b"}
 	for _, pod := range []*corev1.Pod{closed, open, plain} {
 		s.create(pod)
@@ -115,91 +149,44 @@ func TestUpdatesAndConnections(t *testing.T) {
 	connects := func(pod, want string) {
 		t.Helper()
 		for _, way := range []string{"exec", "attach", "portforward"} {
-			assert.ErrorContains(t, pods.RESTClient().Post().Namespace(enforced).Resource("pods").Name(pod).SubResource(way).Do(s.ctx).Error(), want)
+			assert.ErrorContains(t, pods.RESTClient().Post().Namespace(enforced).Resource("pods").Name(pod).SubResource(way).Param("container", "agent").Do(s.ctx).Error(), want)
 		}
 	}
-	// With no node, a connection that admission lets through ends here.
-	const letThrough = "does not have a host assigned"
 	connects("open", letThrough)
 	connects("plain", letThrough)
 	s.patch(closed, `metadata: {annotations: {autopilot.gke.io/no-connect: "false"}, labels: `+matching("open")+`}`)
 	connects("closed", "the allowlist closed admits this pod with no-connect")
+	for _, name := range []string{"closed", "closed:8080", "https:closed:8080"} {
+		err := pods.RESTClient().Get().Namespace(enforced).Resource("pods").Name(name).SubResource("proxy").Do(s.ctx).Error()
+		assert.ErrorContains(t, err, "proxy is not allowed: the allowlist closed")
+	}
 	s.kubectl("", "logs", "-n", enforced, "closed")
 
 	_, err := stack.Kubectl("", "set", "image", "-n", enforced, "pod/closed", "agent=evil")
 	require.ErrorContains(t, err, `pod "evil"`)
 	s.kubectl("", "set", "image", "-n", enforced, "pod/closed", "agent=one:2")
-	for _, pod := range []*corev1.Pod{open, plain} {
-		debugger := corev1.EphemeralContainerCommon{Name: "debug", Image: "shell", SecurityContext: &corev1.SecurityContext{Privileged: new(pod == plain)}}
-		pod.Spec.EphemeralContainers = []corev1.EphemeralContainer{{EphemeralContainerCommon: debugger}}
-		require.ErrorContains(t, stack.Client.SubResource("ephemeralcontainers").Update(s.ctx, pod), "ephemeralContainers[debug]")
+	debug := func(pod string, profile string) error {
+		_, err := stack.Kubectl("", "debug", "-n", enforced, pod, "--image=shell", "--profile="+profile)
+		return err
+	}
+	for range 2 {
+		require.NoError(t, debug("open", "restricted"))
+	}
+	connects("open", letThrough)
+	require.ErrorContains(t, debug("closed", "restricted"), "a debug container is not allowed: the allowlist closed")
+	for _, pod := range []string{"open", "plain"} {
+		require.ErrorContains(t, debug(pod, "sysadmin"), "violates autogke-disallow-privilege")
 	}
 
 	s.setPaths("closed")
 	s.ready("closed")
-	s.eventually(func(t *assert.CollectT) { assert.Error(t, s.try(harness.Pod(enforced, "p", "one"))) })
+	s.comesToRefuse(harness.Pod(enforced, "p", "one"), `pod "one", allowlist "two"`)
 	connects("closed", "none that allows connections admits it")
 	s.patch(closed, `{metadata: {finalizers: [example.com/a]}, spec: {activeDeadlineSeconds: 60}}`)
 	s.stopManager()
 	s.delete(closed)
 	s.patch(closed, `metadata: {finalizers: null}`)
 	require.NoError(t, stack.Client.DeleteAllOf(s.ctx, &corev1.Pod{}, client.InNamespace(enforced)))
-}
-
-func TestAReplicaThatLagsAdmitsAPodTheMomentItIsReady(t *testing.T) {
-	s := startEnforcing(t, "--leader-elect")
-	s.provide("first")
-	leader := s.manager
-	var err error
-	leadersAPI := s.api
-	s.api, err = harness.StartProxy(stack.ManagerConfig)
-	require.NoError(t, err)
-	standbysAPI := s.api
-	t.Cleanup(standbysAPI.Stop)
-	standby := s.startManager()
-	s.api = leadersAPI
-	require.NoError(t, stack.Unenforce(s.ctx))
-	require.NoError(t, stack.Enforce(s.ctx, standby.Webhook))
-
-	t.Cleanup(standbysAPI.Freeze("workloadallowlists"))
-	for _, name := range []string{"a", "b"} {
-		require.Error(t, s.try(harness.Pod(enforced, "p", name)))
-		s.put(name+".yaml", name, name)
-		s.install(name, name+".yaml")
-		require.NoError(t, s.try(harness.Pod(enforced, "p", name)))
-	}
-	s.stopManager()
-	require.NoError(t, leader.Stop())
-}
-
-func TestWorkloadsCreatedFirstGetTheirPodsAfterTheSync(t *testing.T) {
-	binary := filepath.Join(stack.Assets, "kube-controller-manager")
-	if _, err := os.Stat(binary); err != nil {
-		t.Skip("these control-plane binaries have no kube-controller-manager; conda-forge's do")
-	}
-	s := startEnforcing(t)
-	require.NoError(t, stack.CreateNamespace(s.ctx, "workloads", "enforce"))
-	controllers, err := harness.Start(stack.Dir, stack.Command(binary,
-		"--kubeconfig="+stack.Kubeconfig, "--secure-port=0", "--bind-address=127.0.0.1", "--leader-elect=false", "--controllers=deployment,replicaset,daemonset"))
-	require.NoError(t, err)
-	defer controllers.Kill()
-	defer s.delete(s.manifest(`{apiVersion: v1, kind: Node, metadata: {name: node}}`))
-
-	for _, kind := range []string{"Deployment", "DaemonSet"} {
-		assert.Contains(t, s.warnings(workload("apps/v1", kind), "-n", "workloads"), "Warning: no allowlist admits the pods of this "+kind)
-	}
-	s.eventually(func(t *assert.CollectT) {
-		refusals := s.kubectl("", "get", "events", "-n", "workloads", "--field-selector=reason=FailedCreate")
-		assert.Contains(t, refusals, "daemonset/w")
-		assert.Contains(t, refusals, "replicaset/w")
-	})
-	assert.Empty(t, s.kubectl("", "get", "pods", "-n", "workloads", "-o", "name"))
-
-	s.provide("a")
-	s.eventually(func(t *assert.CollectT) {
-		assert.ElementsMatch(t, []string{"Deployment", "DaemonSet"},
-			strings.Fields(s.kubectl("", "get", "pods", "-n", "workloads", "-o", "jsonpath={.items[*].metadata.labels.app}")))
-	})
 }
 
 func TestConformanceOfVerdicts(t *testing.T) {
@@ -214,9 +201,11 @@ func TestConformanceOfVerdicts(t *testing.T) {
 
 		s.bucket.Put("a.yaml", harness.ReadFile(t, allowlist))
 		require.True(t, harness.Ready(s.syncNow("s")))
-		s.plugin(exitCode, "check", "-f", manifest)
+		object := s.parse(harness.ReadFile(t, manifest))
+		require.NoError(t, stack.CreateNamespace(s.ctx, cmp.Or(object.GetNamespace(), enforced), "", "*"))
+		s.plugin(exitCode, "check", "-f", manifest, "-n", enforced)
 
-		template, _, err := unstructured.NestedMap(s.parse(harness.ReadFile(t, manifest)).Object, "spec", "template")
+		template, _, err := unstructured.NestedMap(object.Object, "spec", "template")
 		require.NoError(t, err)
 		pod := &unstructured.Unstructured{Object: template}
 		pod.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Pod"))

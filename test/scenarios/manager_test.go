@@ -33,6 +33,7 @@ func TestAWrongStartGivesOneClearLine(t *testing.T) {
 		"--bucket=b --poll-interval=0s":         "--poll-interval",
 		"--bucket=b --leader-elect false":       "unexpected argument",
 		"--bucket=b --metrics-bind-address=80":  "--metrics-bind-address",
+		"--bucket=b --image-mirror=a.example":   "--image-mirror: write PREFIX=UPSTREAM",
 		"--bucket=b --kubeconfig=/no/such/file": "kubeconfig",
 	} {
 		assert.Contains(t, s.refusal(strings.Fields(flags)...), want)

@@ -28,7 +28,9 @@ func (s *scenario) metrics() string {
 
 func TestMetrics(t *testing.T) {
 	s := startEnforcing(t, "--leader-elect")
-	s.provide("good")
+	s.bucket.Put("good.yaml", annotated("good", "one", "allowlistsync.io/expires: 2100-01-01"))
+	s.install("good", "good.yaml")
+	require.NoError(t, s.try(harness.Pod(enforced, "p", "one")))
 	s.bucket.Intercept(func(r harness.Request) harness.Fault {
 		return map[string]harness.Fault{"denied/": {Status: http.StatusForbidden}}[r.Name]
 	})
@@ -50,6 +52,9 @@ func TestMetrics(t *testing.T) {
 			`allowlistsync_drift_repairs_total 1`,
 			`allowlistsync_gate_answers_total{kind="synchronizer",result="closed"}`,
 			`allowlistsync_admission_decisions_total{decision="refused",request="pod"}`,
+			`allowlistsync_pod_objections_total{decision="refused",namespace="probe"}`,
+			`allowlistsync_pod_admissions_total{allowlist="good",namespace="enforced"} 1`,
+			`allowlistsync_allowlist_expiry_timestamp_seconds{allowlist="good"} 4.1024448e+09`,
 			`leader_election_master_status{name="allowlistsync"} 1`,
 		} {
 			assert.Contains(t, metrics, "\n"+line)

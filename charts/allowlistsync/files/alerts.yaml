@@ -37,3 +37,16 @@ groups:
       severity: critical
     annotations:
       summary: No replica of allowlistsync is leading, so nothing is synced and statuses are not kept true.
+  - alert: AllowlistExpiresSoon
+    expr: max by (allowlist) (allowlistsync_allowlist_expiry_timestamp_seconds) - time() < 14 * 86400
+    labels:
+      severity: warning
+    annotations:
+      summary: "{{ $labels.allowlist }} expires within two weeks, or has expired. Its pods cannot start after that. Renew or remove its file."
+  - alert: AllowlistViewIsStale
+    expr: allowlistsync_view_age_seconds > 10
+    for: 5m
+    labels:
+      severity: critical
+    annotations:
+      summary: A replica cannot confirm its allowlists with the API server, so it admits no pod that needs one.

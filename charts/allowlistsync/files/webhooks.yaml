@@ -1,49 +1,151 @@
-# The chart fills in the namespace and the timeout.
+{{- /*
+The webhooks of one configuration. This is a plain Go template, which the tests render without Helm. It gets:
+  .namespace       the operator's own
+  .timeoutSeconds
+  .restricted      whether this is the configuration for the level restricted, or the one for the other levels
+
+The match conditions run in the API server, so they hold while the manager is down. They decide
+nothing: they only keep from the webhook what it is sure to allow, and a test holds them to that.
+*/ -}}
 - name: enforce.allowlistsync.io
   admissionReviewVersions: [v1]
-  sideEffects: None
+  sideEffects: NoneOnDryRun
   failurePolicy: Fail
-  timeoutSeconds: 10
+  timeoutSeconds: {{ .timeoutSeconds }}
   clientConfig:
-    service: {name: allowlistsync-webhook, namespace: "OWN_NAMESPACE", path: /enforce}
+    service: {name: allowlistsync-webhook, namespace: "{{ .namespace }}", path: /enforce}
   namespaceSelector:
     matchExpressions:
-    - {key: allowlistsync.io/mode, operator: In, values: [enforce]}
-    - &not-our-own {key: kubernetes.io/metadata.name, operator: NotIn, values: ["OWN_NAMESPACE"]}
+    # A value that is not known counts as the strictest, here and for the level.
+    - &has-a-mode {key: allowlistsync.io/mode, operator: Exists}
+    - {key: allowlistsync.io/mode, operator: NotIn, values: [warn, "off"]}
+    - &not-our-own {key: kubernetes.io/metadata.name, operator: NotIn, values: ["{{ .namespace }}"]}
+    {{- template "allowlistsync.level" . }}
   rules: &pods
   - {operations: [CREATE, UPDATE], apiGroups: [""], apiVersions: [v1], resources: [pods, pods/ephemeralcontainers]}
-  - {operations: [CONNECT], apiGroups: [""], apiVersions: [v1], resources: [pods/attach, pods/exec, pods/portforward]}
-  # Removing a finalizer must work even while the webhook is down.
-  matchConditions: &changed
-  - name: something-matched-may-have-changed
+  - {operations: [CONNECT], apiGroups: [""], apiVersions: [v1], resources: [pods/attach, pods/exec, pods/portforward, pods/proxy]}
+  matchConditions:
+  - &no-break-glass
+    name: no-break-glass
     expression: >-
-      request.operation != 'UPDATE' || object.spec != oldObject.spec ||
-      object.metadata.?labels[?'cloud.google.com/matching-allowlist'] != oldObject.metadata.?labels[?'cloud.google.com/matching-allowlist']
+      !has(request.userInfo.groups) || !('allowlistsync:break-glass' in request.userInfo.groups)
+  - &pod-needs-review
+    name: may-need-an-allowlist
+    expression: >-
+      request.operation == 'CONNECT' || !(
+        request.operation == 'UPDATE' &&
+        object.metadata.?labels[?'cloud.google.com/matching-allowlist'] == oldObject.metadata.?labels[?'cloud.google.com/matching-allowlist'] &&
+        [object.spec, oldObject.spec].all(spec, spec.all(field,
+          field in ['activeDeadlineSeconds', 'affinity', 'nodeSelector', 'schedulingGates', 'terminationGracePeriodSeconds', 'tolerations'] ||
+          object.spec[?field] == oldObject.spec[?field]))
+        || [object].all(pod, {{ template "allowlistsync.harmless" . }}))
 - name: warn.allowlistsync.io
   admissionReviewVersions: [v1]
-  sideEffects: None
+  sideEffects: NoneOnDryRun
   failurePolicy: Ignore
-  timeoutSeconds: 10
+  timeoutSeconds: {{ .timeoutSeconds }}
   clientConfig: &warn
-    service: {name: allowlistsync-webhook, namespace: "OWN_NAMESPACE", path: /warn}
+    service: {name: allowlistsync-webhook, namespace: "{{ .namespace }}", path: /warn}
   namespaceSelector:
     matchExpressions:
     - {key: allowlistsync.io/mode, operator: In, values: [warn]}
     - *not-our-own
+    {{- template "allowlistsync.level" . }}
   rules: *pods
-  matchConditions: *changed
+  matchConditions: [*no-break-glass, *pod-needs-review]
 - name: workloads.allowlistsync.io
   admissionReviewVersions: [v1]
   sideEffects: None
   failurePolicy: Ignore
-  timeoutSeconds: 10
+  timeoutSeconds: {{ .timeoutSeconds }}
   clientConfig: *warn
   namespaceSelector:
     matchExpressions:
-    - {key: allowlistsync.io/mode, operator: In, values: [enforce, warn]}
+    - *has-a-mode
+    - &not-off {key: allowlistsync.io/mode, operator: NotIn, values: ["off"]}
     - *not-our-own
+    {{- template "allowlistsync.level" . }}
   rules:
   - {operations: [CREATE, UPDATE], apiGroups: [""], apiVersions: [v1], resources: [podtemplates, replicationcontrollers]}
   - {operations: [CREATE, UPDATE], apiGroups: [apps], apiVersions: [v1], resources: [daemonsets, deployments, replicasets, statefulsets]}
   - {operations: [CREATE, UPDATE], apiGroups: [batch], apiVersions: [v1], resources: [cronjobs, jobs]}
   - {operations: [CREATE, UPDATE], apiGroups: [argoproj.io], apiVersions: [v1alpha1], resources: [rollouts]}
+  matchConditions:
+  - *no-break-glass
+  - name: may-need-an-allowlist
+    expression: >-
+      [object.?template.or(object.?spec.?template).or(object.?spec.?jobTemplate.?spec.?template)].all(template,
+        template.hasValue() && !(
+        request.operation == 'UPDATE' &&
+        template == oldObject.?template.or(oldObject.?spec.?template).or(oldObject.?spec.?jobTemplate.?spec.?template)
+        || [template.value()].all(pod, {{ template "allowlistsync.harmless" . }})))
+{{- if not .restricted }}
+- name: namespaces.allowlistsync.io
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  failurePolicy: Ignore
+  timeoutSeconds: {{ .timeoutSeconds }}
+  clientConfig: *warn
+  namespaceSelector:
+    matchExpressions: [*has-a-mode, *not-off, *not-our-own]
+  rules:
+  - {operations: [UPDATE], apiGroups: [""], apiVersions: [v1], resources: [namespaces]}
+  matchConditions:
+  - *no-break-glass
+  - name: enforcement-changes
+    expression: >-
+      ['allowlistsync.io/mode', 'allowlistsync.io/level'].exists(key, object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]) ||
+      object.metadata.?annotations[?'allowlistsync.io/allowlists'] != oldObject.metadata.?annotations[?'allowlistsync.io/allowlists']
+{{- end }}
+
+{{- define "allowlistsync.level" }}
+    {{- if .restricted }}
+    - {key: allowlistsync.io/level, operator: Exists}
+    - {key: allowlistsync.io/level, operator: NotIn, values: [baseline, autopilot]}
+    {{- else }}
+    - {key: allowlistsync.io/level, operator: NotIn, values: [restricted]}
+    {{- end }}
+{{- end }}
+
+{{- /*
+Whether pod has only shapes that are known to be harmless. A volume type or a security setting that is not
+listed is not. Nor is a pod so large that the API server might give up on it, which would refuse it.
+*/}}
+{{- define "allowlistsync.harmless" }}
+        !has(pod.spec.hostIPC) && !has(pod.spec.hostNetwork) && !has(pod.spec.hostPID) &&
+        (!has(pod.spec.volumes) || size(pod.spec.volumes) <= 1000 && pod.spec.volumes.all(volume, size(volume) == 2 && volume.all(field, field in
+          ['name', 'projected', 'configMap', 'secret', 'emptyDir', 'persistentVolumeClaim', 'downwardAPI', 'csi', 'ephemeral', 'image'
+          {{- if not .restricted }}, 'nfs', 'gcePersistentDisk'{{ end }}]))) &&
+        pod.?metadata.?annotations.orValue({}).all(key, !key.startsWith('container.apparmor.security.beta.kubernetes.io/') ||
+          pod.metadata.annotations[key] == 'runtime/default' || pod.metadata.annotations[key].startsWith('localhost/')) &&
+        [pod.spec.containers + pod.spec.?initContainers.orValue([]) + pod.spec.?ephemeralContainers.orValue([])].all(containers,
+          size(containers) <= 200 &&
+          containers.all(c,
+            (!has(c.ports) || c.ports.all(port, !has(port.hostPort))) &&
+            [?c.?livenessProbe, ?c.?readinessProbe, ?c.?startupProbe, ?c.?lifecycle.?postStart, ?c.?lifecycle.?preStop].all(action,
+              !action.?httpGet.?host.hasValue() && !action.?tcpSocket.?host.hasValue())
+            {{- if .restricted }} &&
+            has(c.securityContext) && !c.securityContext.?allowPrivilegeEscalation.orValue(true) &&
+            'ALL' in c.securityContext.?capabilities.?drop.orValue([]) &&
+            (has(c.securityContext.runAsNonRoot) || pod.spec.?securityContext.?runAsNonRoot.hasValue()) &&
+            (has(c.securityContext.seccompProfile) || pod.spec.?securityContext.?seccompProfile.hasValue())
+            {{- end }}) &&
+          (containers + [pod.spec]).all(holder, !has(holder.securityContext) || holder.securityContext.all(field,
+            field in ['allowPrivilegeEscalation', 'readOnlyRootFilesystem', 'runAsGroup', 'fsGroup', 'fsGroupChangePolicy',
+              'supplementalGroups', 'supplementalGroupsPolicy', 'seLinuxChangePolicy'{{ if not .restricted }}, 'runAsUser', 'runAsNonRoot'{{ end }}] ||
+            [holder.securityContext[field]].all(value,
+              {{- if .restricted }}
+              field == 'runAsUser' && value != 0 ||
+              field == 'runAsNonRoot' && value ||
+              {{- end }}
+              field == 'capabilities' && value.?add.orValue([]).all(added, added in ['NET_BIND_SERVICE'
+                {{- if not .restricted }}, 'AUDIT_WRITE', 'CHOWN', 'DAC_OVERRIDE', 'FOWNER', 'FSETID', 'KILL', 'MKNOD',
+                'SETFCAP', 'SETGID', 'SETPCAP', 'SETUID', 'SYS_CHROOT'{{ end }}]) ||
+              field in ['seccompProfile', 'appArmorProfile'] && value.type in ['RuntimeDefault', 'Localhost'] ||
+              field == 'privileged' && !value ||
+              field == 'procMount' && value == 'Default' ||
+              field == 'seLinuxOptions' && value.all(option, option == 'level' || option == 'type' && value.type == 'container_t') ||
+              field == 'windowsOptions' && !value.?hostProcess.orValue(false) ||
+              field == 'sysctls' && value.all(sysctl, sysctl.name in
+                ['net.ipv4.ip_unprivileged_port_start', 'net.ipv4.ip_local_port_range', 'net.ipv4.ping_group_range', 'net.ipv4.tcp_syncookies'])))))
+{{- end }}

@@ -30,3 +30,8 @@ subjects:
 {{- define "allowlistsync.selfSigning" -}}
 {{- if and (include "allowlistsync.enforcing" .) (not .Values.enforcement.certManager) }}true{{ end }}
 {{- end }}
+
+{{/* Privileged agents cannot start without the webhook, so it must not be the first to lose its place. */}}
+{{- define "allowlistsync.priorityClass" -}}
+{{- if .Values.priorityClassName }}{{ .Values.priorityClassName }}{{ else if include "allowlistsync.enforcing" . }}system-cluster-critical{{ end }}
+{{- end }}

@@ -7,6 +7,17 @@
 {{- end }}
 {{- $mountCredentials := and (not .Values.observeOnly) (or $credentials.secretName $credentials.federation.audience) }}
 {{- $enforcing := include "allowlistsync.enforcing" . }}
+{{- $webhookPort := .Values.enforcement.port | default 9443 | int }}
+{{- if and $enforcing .Values.hostNetwork (eq $webhookPort 10250) }}
+{{- fail "with hostNetwork, enforcement.port cannot be 10250, which is the kubelet's" }}
+{{- end }}
+{{- $tolerations := .Values.tolerations | default list }}
+{{- if .Values.hostNetwork }}
+{{- /* A node has these until its network plugin runs, and that may be waiting for the webhook. */}}
+{{- range list "node.kubernetes.io/not-ready" "node.kubernetes.io/network-unavailable" }}
+{{- $tolerations = append $tolerations (dict "key" . "operator" "Exists" "effect" "NoSchedule") }}
+{{- end }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -15,7 +26,13 @@ spec:
   replicas: {{ .Values.replicas }}
   strategy:
     rollingUpdate:
+      {{- if .Values.hostNetwork }}
+      # A new pod may need the ports of an old one.
+      maxSurge: 0
+      maxUnavailable: 1
+      {{- else }}
       maxUnavailable: 0
+      {{- end }}
   selector:
     matchLabels: {{- include "allowlistsync.selector" . | nindent 6 }}
   template:
@@ -26,6 +43,11 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: allowlistsync
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      # The node's resolver, since the cluster's needs the network plugin.
+      dnsPolicy: Default
+      {{- end }}
       securityContext:
         runAsNonRoot: true
         seccompProfile:
@@ -36,7 +58,8 @@ spec:
         whenUnsatisfiable: ScheduleAnyway
         labelSelector:
           matchLabels: {{- include "allowlistsync.selector" . | nindent 12 }}
-      {{- range $key, $value := pick .Values "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+      {{- $placement := dict "priorityClassName" (include "allowlistsync.priorityClass" .) "tolerations" $tolerations }}
+      {{- range $key, $value := merge $placement (pick .Values "imagePullSecrets" "nodeSelector" "affinity") }}
       {{- if $value }}
       {{- dict $key $value | toYaml | nindent 6 }}
       {{- end }}
@@ -65,9 +88,12 @@ spec:
         {{- end }}
         {{- end }}
         {{- if $enforcing }}
-        - --webhook-bind-address=:9443
+        - --webhook-bind-address=:{{ $webhookPort }}
         - --webhook-cert-dir=/var/run/webhook
         - --webhook-self-sign={{ not .Values.enforcement.certManager }}
+        {{- range .Values.enforcement.imageMirrors }}
+        - {{ print "--image-mirror=" . | quote }}
+        {{- end }}
         {{- end }}
         env:
         # Makes the garbage collector work harder before the container is killed.
@@ -94,7 +120,7 @@ spec:
         - {name: gate, containerPort: 8082}
         - {name: metrics, containerPort: 8443}
         {{- if $enforcing }}
-        - {name: webhook, containerPort: 9443}
+        - {name: webhook, containerPort: {{ $webhookPort }}}
         {{- end }}
         livenessProbe:
           httpGet: {path: /healthz, port: probes}

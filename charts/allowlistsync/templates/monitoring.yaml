@@ -12,6 +12,8 @@ spec:
   endpoints:
   - port: metrics
     scheme: https
+    # The label namespace is that of the pod which was judged, not the operator's.
+    honorLabels: true
     bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
     # Each pod signs its own certificate for metrics.
     tlsConfig:

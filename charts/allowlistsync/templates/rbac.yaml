@@ -40,9 +40,17 @@ rules:
   resources: [events]
   verbs: [create, patch]
 {{- if include "allowlistsync.enforcing" . }}
-# A request to exec into a pod does not carry the pod.
+# A request to exec into a pod does not carry the pod, and labelling a namespace checks its pods.
 - apiGroups: [""]
   resources: [pods]
+  verbs: [get, list]
+# A namespace has its level and its grants.
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get]
+# The Event on a refused pod goes on the workload that owns its ReplicaSet.
+- apiGroups: [apps]
+  resources: [replicasets]
   verbs: [get]
 {{- end }}
 {{- if include "allowlistsync.selfSigning" . }}
@@ -51,7 +59,7 @@ rules:
   verbs: [list, watch]
 - apiGroups: [admissionregistration.k8s.io]
   resources: [validatingwebhookconfigurations]
-  resourceNames: [allowlistsync-webhook]
+  resourceNames: [allowlistsync-webhook, allowlistsync-webhook-restricted]
   verbs: [get, update]
 {{- end }}
 # Requests for metrics are authenticated.
@@ -83,7 +91,7 @@ rules:
 {{- if include "allowlistsync.selfSigning" . }}
 - apiGroups: [""]
   resources: [secrets]
-  verbs: [list, watch]
+  verbs: [list, watch, create]
 - apiGroups: [""]
   resources: [secrets]
   resourceNames: [allowlistsync-webhook]

@@ -53,40 +53,20 @@ kind: Secret
 metadata:
   {{- include "allowlistsync.metadata" $metadata | nindent 2 }}
 {{- end }}
+{{- /* A match condition cannot see the namespace, so each filter needs a configuration of its own. */}}
+{{- range $name, $restricted := dict "allowlistsync-webhook" false "allowlistsync-webhook-restricted" true }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
-  {{- include "allowlistsync.metadata" (merge (dict "cluster" true) $metadata) | nindent 2 }}
-  {{- if .Values.enforcement.certManager }}
+  {{- include "allowlistsync.metadata" (dict "root" $ "cluster" true "name" $name) | nindent 2 }}
   annotations:
-    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/allowlistsync-webhook
-  {{- end }}
-{{- $webhooks := .Files.Get "files/webhooks.yaml" | replace "OWN_NAMESPACE" .Release.Namespace | fromYamlArray }}
-{{- range $webhooks }}
-{{- $_ := set . "timeoutSeconds" $.Values.enforcement.timeoutSeconds }}
+    # AKS would otherwise rewrite the selectors, and leave out namespaces that ask to be enforced.
+    admissions.enforcer/disabled: "true"
+    {{- if $.Values.enforcement.certManager }}
+    cert-manager.io/inject-ca-from: {{ $.Release.Namespace }}/allowlistsync-webhook
+    {{- end }}
+{{- $settings := dict "namespace" $.Release.Namespace "timeoutSeconds" $.Values.enforcement.timeoutSeconds "restricted" $restricted "Template" $.Template }}
+webhooks: {{- tpl ($.Files.Get "files/webhooks.yaml") $settings | fromYamlArray | toYaml | nindent 0 }}
 {{- end }}
-webhooks: {{- toYaml $webhooks | nindent 0 }}
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  {{- include "allowlistsync.metadata" (dict "root" . "cluster" true) | nindent 2 }}
-spec:
-  failurePolicy: Fail
-  matchConstraints:
-    resourceRules:
-    - {operations: [CREATE, UPDATE], apiGroups: [auto.gke.io], apiVersions: ["*"], resources: [workloadallowlists]}
-  validations:
-  - expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:allowlistsync'
-    reason: Forbidden
-    message: only the operator may create or change a WorkloadAllowlist; put the file in the bucket
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  {{- include "allowlistsync.metadata" (dict "root" . "cluster" true) | nindent 2 }}
-spec:
-  policyName: allowlistsync
-  validationActions: [Deny]
 {{- end }}

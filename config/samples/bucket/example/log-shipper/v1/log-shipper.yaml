@@ -1,4 +1,5 @@
 # Lets a log shipper read container logs and keep its position on the node.
+# It lists no namespaces, so it applies only where one grants it, as namespaces.yaml does.
 apiVersion: auto.gke.io/v1
 kind: WorkloadAllowlist
 metadata:

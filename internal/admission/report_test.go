@@ -1,0 +1,50 @@
+package admission
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/testutil"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
+	testingclock "k8s.io/utils/clock/testing"
+)
+
+func TestEventsAreLimitedForEachWorkloadAndEachNamespace(t *testing.T) {
+	clock := testingclock.NewFakeClock(time.Now())
+	rp := &reporter{told: utilcache.NewExpiringWithClock(clock)}
+	assert.True(t, rp.isDue("a", "workload"))
+	assert.False(t, rp.isDue("a", "workload"))
+	for i := 1; i < 2*eventsPerNamespace; i++ {
+		assert.Equal(t, i < eventsPerNamespace, rp.isDue("a", fmt.Sprint(i)))
+	}
+	assert.True(t, rp.isDue("b", "workload"), "another namespace has its own share")
+	clock.Step(eventPeriod)
+	assert.True(t, rp.isDue("a", "workload"))
+}
+
+func TestNamespacesCannotGrowAMetricWithoutBound(t *testing.T) {
+	for i := range maxSeries + 100 {
+		objections.add(fmt.Sprint("namespace-", i), "refused")
+	}
+	assert.Equal(t, maxSeries+1, testutil.CollectAndCount(objections.vector))
+	assert.InDelta(t, 100, testutil.ToFloat64(objections.vector.WithLabelValues(overflow, "refused")), 0)
+}
+
+func TestNoWorkIsBegunForACallerThatHasLeft(t *testing.T) {
+	l := newLanes()
+	require.NoError(t, l.run(t.Context(), "a", func() {
+		ctx, leave := context.WithCancel(t.Context())
+		go leave()
+		require.ErrorIs(t, l.run(ctx, "a", func() { t.Error("two decisions ran at once") }), context.Canceled)
+	}))
+}
+
+func TestTheAuditLogNamesWhatAdmittedAPod(t *testing.T) {
+	_, response := respond(finding{allowlist: "agent", injected: []string{"mesh", "identity"}}, nil, true)
+	assert.True(t, response.Allowed)
+	assert.Equal(t, map[string]string{"allowlist": "agent", "injected": "mesh,identity"}, response.AuditAnnotations)
+}

@@ -1,0 +1,81 @@
+package admission
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
+
+	"github.com/allowlistsync/allowlistsync/internal/inforce"
+)
+
+// Options says how to serve the webhook.
+type Options struct {
+	// Address is host:port. CertDir has, or with SelfSign gets, tls.crt and tls.key.
+	Address, CertDir string
+	SelfSign         bool
+	// Namespace is the manager's own.
+	Namespace string
+}
+
+// Setup has every replica serve the webhook.
+func Setup(ctx context.Context, mgr manager.Manager, source *inforce.Source, o Options) error {
+	host, port, _ := net.SplitHostPort(o.Address)
+	number, err := strconv.Atoi(port)
+	if err != nil {
+		return fmt.Errorf("the webhook's port: %w", err)
+	}
+	rv := &reviewer{
+		source: source, api: mgr.GetAPIReader(), ownNamespace: o.Namespace, lanes: newLanes(),
+		reporter: &reporter{
+			log: mgr.GetLogger().WithName("webhook"), api: mgr.GetAPIReader(), recorder: mgr.GetEventRecorder("allowlistsync"), told: utilcache.NewExpiring(),
+		},
+	}
+	s := &server{webhook: webhook.NewServer(webhook.Options{Host: host, Port: number, CertDir: o.CertDir}), certDir: o.CertDir}
+	s.webhook.Register("/enforce", &webhook.Admission{Handler: rv.handler(true)})
+	s.webhook.Register("/warn", &webhook.Admission{Handler: rv.handler(false)})
+
+	if o.SelfSign {
+		err = manageCertificate(ctx, mgr, o.Namespace, o.CertDir)
+	} else if err = s.loadCertificate(); err != nil {
+		err = fmt.Errorf("--webhook-cert-dir: %w", err)
+	}
+	started := s.webhook.StartedChecker()
+	return errors.Join(err, mgr.Add(s), mgr.AddReadyzCheck("webhook", func(r *http.Request) error {
+		if !source.Loaded() {
+			return errors.New("the allowlists have not been loaded")
+		}
+		return started(r)
+	}))
+}
+
+// server waits for its certificate. Were it a webhook.Server, the manager would start it before what makes that.
+type server struct {
+	webhook webhook.Server
+	certDir string
+}
+
+func (*server) NeedLeaderElection() bool { return false }
+
+func (s *server) Start(ctx context.Context) error {
+	_ = wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(context.Context) (bool, error) { return s.loadCertificate() == nil, nil })
+	if ctx.Err() != nil {
+		return nil //nolint:nilerr // It was told to stop.
+	}
+	return s.webhook.Start(ctx)
+}
+
+func (s *server) loadCertificate() error {
+	_, err := tls.LoadX509KeyPair(filepath.Join(s.certDir, "tls.crt"), filepath.Join(s.certDir, "tls.key"))
+	return err
+}

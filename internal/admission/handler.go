@@ -16,7 +16,6 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/allowlistsync/allowlistsync/internal/inforce"
 	"github.com/allowlistsync/allowlistsync/internal/text"
@@ -70,22 +69,22 @@ type finding struct {
 
 // handler reviews requests in one mode. The API server picks it by the namespace's label.
 // Pods and connections are refused only if enforce is set, and anything else never is.
-func (rv *reviewer) handler(enforce bool) admission.HandlerFunc {
-	return func(ctx context.Context, r admission.Request) admission.Response {
+func (rv *reviewer) handler(enforce bool) endpoint {
+	return func(ctx context.Context, r *request) response {
 		if r.Namespace == rv.ownNamespace || slices.Contains(r.UserInfo.Groups, BreakGlassGroup) {
-			return admission.Allowed("")
+			return response{Allowed: true}
 		}
 		kind, review := rv.route(r)
 		found, err := review(ctx, r)
-		decided, response := respond(found, err, enforce && kind.canBeRefused())
+		decided, answer := respond(found, err, enforce && kind.canBeRefused())
 		rv.reporter.report(r, kind, decided, found, err)
-		return response
+		return answer
 	}
 }
 
 func (k requestKind) canBeRefused() bool { return k == podRequest || k == connectRequest }
 
-func (rv *reviewer) route(r admission.Request) (requestKind, func(context.Context, admission.Request) (finding, error)) {
+func (rv *reviewer) route(r *request) (requestKind, func(context.Context, *request) (finding, error)) {
 	switch {
 	case r.Operation == admissionv1.Connect:
 		return connectRequest, rv.reviewConnect
@@ -97,29 +96,29 @@ func (rv *reviewer) route(r admission.Request) (requestKind, func(context.Contex
 	return workloadRequest, rv.reviewWorkload
 }
 
-func respond(found finding, err error, blocks bool) (decision, admission.Response) {
-	response := admission.Allowed("")
+func respond(found finding, err error, blocks bool) (decision, response) {
 	switch {
 	case err != nil && blocks:
-		return failed, admission.Errored(http.StatusInternalServerError, err)
+		return failed, response{Result: &metav1.Status{Code: http.StatusInternalServerError, Message: err.Error()}}
 	case err != nil:
-		return failed, response.WithWarnings("allowlists could not be checked: " + text.Printable(err.Error()))
+		return failed, response{Allowed: true, Warnings: []string{"allowlists could not be checked: " + text.Printable(err.Error())}}
 	case len(found.objections) > 0 && blocks:
-		return refused, admission.Denied(strings.Join(found.objections, "\n  "))
+		message := strings.Join(found.objections, "\n  ")
+		return refused, response{Result: &metav1.Status{Code: http.StatusForbidden, Reason: metav1.StatusReasonForbidden, Message: message}}
 	case len(found.objections) > 0:
-		response.AuditAnnotations = map[string]string{"objection": strings.Join(found.objections, "; ")}
-		return warned, response.WithWarnings(found.objections...)
+		audit := map[string]string{"objection": strings.Join(found.objections, "; ")}
+		return warned, response{Allowed: true, Warnings: found.objections, AuditAnnotations: audit}
 	case found.allowlist == "" && len(found.injected) == 0:
-		return allowed, response
+		return allowed, response{Allowed: true}
 	}
-	response.AuditAnnotations = map[string]string{}
+	audit := map[string]string{}
 	if found.allowlist != "" {
-		response.AuditAnnotations["allowlist"] = found.allowlist
+		audit["allowlist"] = found.allowlist
 	}
 	if len(found.injected) > 0 {
-		response.AuditAnnotations["injected"] = strings.Join(found.injected, ",")
+		audit["injected"] = strings.Join(found.injected, ",")
 	}
-	return allowlisted, response
+	return allowlisted, response{Allowed: true, AuditAnnotations: audit}
 }
 
 // judge admits by a view that is at most inforce.MaxAge old, and objects only by one that is no older than the request.

@@ -8,11 +8,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
@@ -32,7 +31,7 @@ const (
 )
 
 // reviewNamespace warns of the running pods that would be refused once the namespace has changed.
-func (rv *reviewer) reviewNamespace(ctx context.Context, r admission.Request) (finding, error) {
+func (rv *reviewer) reviewNamespace(ctx context.Context, r *request) (finding, error) {
 	var object metav1.PartialObjectMetadata
 	if err := json.Unmarshal(r.Object.Raw, &object); err != nil {
 		return finding{}, err

@@ -5,14 +5,13 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/json"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/allowlistsync/allowlistsync/internal/inforce"
 	"github.com/allowlistsync/allowlistsync/internal/policy"
@@ -21,7 +20,7 @@ import (
 // A request to connect to a pod does not carry the pod.
 // +kubebuilder:rbac:groups="",resources=pods,verbs=get
 
-func (rv *reviewer) reviewPod(ctx context.Context, r admission.Request) (finding, error) {
+func (rv *reviewer) reviewPod(ctx context.Context, r *request) (finding, error) {
 	var object, old corev1.Pod
 	if err := json.Unmarshal(r.Object.Raw, &object); err != nil {
 		return finding{}, err
@@ -38,7 +37,7 @@ func (rv *reviewer) reviewPod(ctx context.Context, r admission.Request) (finding
 	return found, err
 }
 
-func (rv *reviewer) reviewWorkload(ctx context.Context, r admission.Request) (finding, error) {
+func (rv *reviewer) reviewWorkload(ctx context.Context, r *request) (finding, error) {
 	read := func(data []byte) (*policy.Pod, error) {
 		workload, err := policy.ReadWorkload(schema.GroupKind{Group: r.Kind.Group, Kind: r.Kind.Kind}, data)
 		if err != nil || workload == nil || workload.Template == nil {
@@ -80,7 +79,7 @@ func (rv *reviewer) judgeUnlessOrdinary(ctx context.Context, namespace string, p
 	return rv.judge(ctx, namespace, arrived, decide)
 }
 
-func (rv *reviewer) reviewConnect(ctx context.Context, r admission.Request) (finding, error) {
+func (rv *reviewer) reviewConnect(ctx context.Context, r *request) (finding, error) {
 	name := r.Name
 	if _, bare, _, valid := utilnet.SplitSchemeNamePort(name); valid && r.SubResource == "proxy" {
 		name = bare
@@ -103,7 +102,7 @@ func (rv *reviewer) reviewConnect(ctx context.Context, r admission.Request) (fin
 }
 
 // connectedContainer returns the container that exec or attach goes to, and otherwise policy.AllPorts.
-func connectedContainer(r admission.Request, pod *corev1.Pod) (string, error) {
+func connectedContainer(r *request, pod *corev1.Pod) (string, error) {
 	if r.SubResource != "exec" && r.SubResource != "attach" {
 		return policy.AllPorts, nil
 	}

@@ -14,7 +14,6 @@ import (
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/allowlistsync/allowlistsync/internal/text"
 )
@@ -43,7 +42,7 @@ type reporter struct {
 	told *utilcache.Expiring
 }
 
-func (rp *reporter) report(r admission.Request, kind requestKind, decided decision, found finding, err error) {
+func (rp *reporter) report(r *request, kind requestKind, decided decision, found finding, err error) {
 	countDecision(r.Namespace, kind, decided, found)
 	if decided == allowed || decided == allowlisted {
 		return

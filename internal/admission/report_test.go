@@ -44,7 +44,7 @@ func TestNoWorkIsBegunForACallerThatHasLeft(t *testing.T) {
 }
 
 func TestTheAuditLogNamesWhatAdmittedAPod(t *testing.T) {
-	_, response := respond(finding{allowlist: "agent", injected: []string{"mesh", "identity"}}, nil, true)
-	assert.True(t, response.Allowed)
-	assert.Equal(t, map[string]string{"allowlist": "agent", "injected": "mesh,identity"}, response.AuditAnnotations)
+	_, answer := respond(finding{allowlist: "agent", injected: []string{"mesh", "identity"}}, nil, true)
+	assert.True(t, answer.Allowed)
+	assert.Equal(t, map[string]string{"allowlist": "agent", "injected": "mesh,identity"}, answer.AuditAnnotations)
 }

@@ -41,9 +41,11 @@ func Setup(ctx context.Context, mgr manager.Manager, source *inforce.Source, o O
 			log: mgr.GetLogger().WithName("webhook"), api: mgr.GetAPIReader(), recorder: mgr.GetEventRecorder("allowlistsync"), told: utilcache.NewExpiring(),
 		},
 	}
-	s := &server{webhook: webhook.NewServer(webhook.Options{Host: host, Port: number, CertDir: o.CertDir}), certDir: o.CertDir}
-	s.webhook.Register("/enforce", &webhook.Admission{Handler: rv.handler(true)})
-	s.webhook.Register("/warn", &webhook.Admission{Handler: rv.handler(false)})
+	// The API server speaks only HTTP/1.1 to a Service, and HTTP/2 gives any pod more ways to flood the port.
+	http1 := func(config *tls.Config) { config.NextProtos = []string{"http/1.1"} }
+	s := &server{certDir: o.CertDir, webhook: webhook.NewServer(webhook.Options{Host: host, Port: number, CertDir: o.CertDir, TLSOpts: []func(*tls.Config){http1}})}
+	s.webhook.Register("/enforce", rv.handler(true))
+	s.webhook.Register("/warn", rv.handler(false))
 
 	if o.SelfSign {
 		err = manageCertificate(ctx, mgr, o.Namespace, o.CertDir)

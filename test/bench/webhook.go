@@ -11,6 +11,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,6 +29,7 @@ import (
 const (
 	noWebhook   = "bare"
 	idleWebhook = "idle"
+	idleFilter  = "filtered"
 	ourWebhook  = "probe"
 	kyverno     = "kyverno-guarded"
 	gatekeeper  = "gatekeeper-guarded"
@@ -77,12 +79,12 @@ func (b *bench) webhookWith(n int) {
 		check(b.Client.DeleteAllOf(context.Background(), &registrationv1.ValidatingWebhookConfiguration{}))
 		check(b.Client.DeleteAllOf(context.Background(), &registrationv1.MutatingWebhookConfiguration{}))
 	}()
-	for _, namespace := range []string{noWebhook, idleWebhook, kyverno, gatekeeper} {
+	for _, namespace := range []string{noWebhook, idleFilter, idleWebhook, kyverno, gatekeeper} {
 		check(b.CreateNamespace(b.ctx, namespace, "", ""))
 	}
 	defer b.startIdleWebhook().Close()
 	check(b.Enforce(b.ctx, o.manager.Webhook))
-	namespaces := []string{noWebhook, idleWebhook, ourWebhook}
+	namespaces := []string{noWebhook, idleFilter, idleWebhook, ourWebhook}
 	if dir := os.Getenv("KYVERNO_DIR"); dir != "" {
 		defer b.startKyverno(dir, images).Kill()
 		namespaces = append(namespaces, kyverno)
@@ -104,7 +106,7 @@ func (b *bench) tryPod(namespace string, kind podKind, image string) (took time.
 	pod := kind.make(image)
 	pod.Namespace = namespace
 	took = timed(func() { err = b.Client.Create(b.ctx, pod, client.DryRunAll) })
-	switch judges := namespace != noWebhook && namespace != idleWebhook; {
+	switch judges := !slices.Contains([]string{noWebhook, idleFilter, idleWebhook}, namespace); {
 	case !kind.refused || !judges:
 	case err == nil:
 		err = errors.New("it was admitted")
@@ -144,18 +146,19 @@ func (b *bench) interleave(namespaces []string, kind podKind, images []string) m
 }
 
 func podRow(name string, times map[string]time.Duration) {
-	row(name, times[ourWebhook], "", duration{"no webhook", times[noWebhook]}, duration{"a webhook that does nothing", times[idleWebhook]},
-		duration{"Kyverno", times[kyverno]}, duration{"Gatekeeper", times[gatekeeper]})
+	row(name, times[ourWebhook], "", duration{"no webhook", times[noWebhook]}, duration{"a filter that reads nothing", times[idleFilter]},
+		duration{"a webhook that does nothing", times[idleWebhook]}, duration{"Kyverno", times[kyverno]}, duration{"Gatekeeper", times[gatekeeper]})
 	added := func(namespace string) time.Duration { return max(0, times[namespace]-times[noWebhook]) }
 	row("The time that it adds", added(ourWebhook), "", duration{"Kyverno", added(kyverno)}, duration{"Gatekeeper", added(gatekeeper)})
 }
 
-// guard has the API server send every pod of a namespace to a server on loopback.
-func (b *bench) guard(namespace, address, path string) {
+// guard has the API server send the pods of a namespace to a server on loopback.
+func (b *bench) guard(namespace, address, path string, filter ...registrationv1.MatchCondition) {
 	check(b.Register(b.ctx, namespace, address, []registrationv1.ValidatingWebhook{{
 		Name: namespace + ".example.com", AdmissionReviewVersions: []string{"v1"}, SideEffects: new(registrationv1.SideEffectClassNone),
 		ClientConfig:      registrationv1.WebhookClientConfig{Service: &registrationv1.ServiceReference{Path: &path}},
 		NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: namespace}},
+		MatchConditions:   filter,
 		Rules: []registrationv1.RuleWithOperations{{
 			Operations: []registrationv1.OperationType{registrationv1.Create},
 			Rule:       registrationv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"pods"}},
@@ -179,8 +182,8 @@ func (b *bench) startIdleWebhook() *httptest.Server {
 	}))
 	dir := must(b.CertDir())
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{must(tls.LoadX509KeyPair(filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key")))}}
-	server.EnableHTTP2 = true
 	server.StartTLS()
 	b.guard(idleWebhook, server.Listener.Addr().String(), "/")
+	b.guard(idleFilter, server.Listener.Addr().String(), "/", registrationv1.MatchCondition{Name: "never", Expression: "false"})
 	return server
 }

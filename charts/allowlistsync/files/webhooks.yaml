@@ -107,23 +107,29 @@ nothing: they only keep from the webhook what it is sure to allow, and a test ho
     {{- end }}
 {{- end }}
 
+{{- /* Whether a probe or a hook goes to the pod itself. */}}
+{{- define "allowlistsync.local" }}!has({{ . }}.?httpGet.host) && !has({{ . }}.?tcpSocket.host){{ end }}
+
 {{- /*
 Whether pod has only shapes that are known to be harmless. A volume type or a security setting that is not
 listed is not. Nor is a pod so large that the API server might give up on it, which would refuse it.
 */}}
 {{- define "allowlistsync.harmless" }}
         !has(pod.spec.hostIPC) && !has(pod.spec.hostNetwork) && !has(pod.spec.hostPID) &&
-        (!has(pod.spec.volumes) || size(pod.spec.volumes) <= 1000 && pod.spec.volumes.all(volume, size(volume) == 2 && volume.all(field, field in
-          ['name', 'projected', 'configMap', 'secret', 'emptyDir', 'persistentVolumeClaim', 'downwardAPI', 'csi', 'ephemeral', 'image'
-          {{- if not .restricted }}, 'nfs', 'gcePersistentDisk'{{ end }}]))) &&
-        pod.?metadata.?annotations.orValue({}).all(key, !key.startsWith('container.apparmor.security.beta.kubernetes.io/') ||
-          pod.metadata.annotations[key] == 'runtime/default' || pod.metadata.annotations[key].startsWith('localhost/')) &&
+        (!has(pod.spec.volumes) || size(pod.spec.volumes) <= 1000 && pod.spec.volumes.all(volume, size(volume) == 2 && (
+          has(volume.projected) || has(volume.configMap) || has(volume.secret) || has(volume.emptyDir) || has(volume.persistentVolumeClaim) ||
+          has(volume.downwardAPI) || has(volume.csi) || has(volume.ephemeral) || has(volume.image)
+          {{- if not .restricted }} || has(volume.nfs) || has(volume.gcePersistentDisk){{ end }}))) &&
+        (!has(pod.?metadata.annotations) || pod.metadata.annotations.all(key, !key.startsWith('container.apparmor.security.beta.kubernetes.io/') ||
+          pod.metadata.annotations[key] == 'runtime/default' || pod.metadata.annotations[key].startsWith('localhost/'))) &&
         [pod.spec.containers + pod.spec.?initContainers.orValue([]) + pod.spec.?ephemeralContainers.orValue([])].all(containers,
           size(containers) <= 200 &&
           containers.all(c,
             (!has(c.ports) || c.ports.all(port, !has(port.hostPort))) &&
-            [?c.?livenessProbe, ?c.?readinessProbe, ?c.?startupProbe, ?c.?lifecycle.?postStart, ?c.?lifecycle.?preStop].all(action,
-              !action.?httpGet.?host.hasValue() && !action.?tcpSocket.?host.hasValue())
+            (!has(c.livenessProbe) || {{ template "allowlistsync.local" "c.livenessProbe" }}) &&
+            (!has(c.readinessProbe) || {{ template "allowlistsync.local" "c.readinessProbe" }}) &&
+            (!has(c.startupProbe) || {{ template "allowlistsync.local" "c.startupProbe" }}) &&
+            (!has(c.lifecycle) || c.lifecycle.all(hook, hook == 'stopSignal' || {{ template "allowlistsync.local" "c.lifecycle[hook]" }}))
             {{- if .restricted }} &&
             has(c.securityContext) && !c.securityContext.?allowPrivilegeEscalation.orValue(true) &&
             'ALL' in c.securityContext.?capabilities.?drop.orValue([]) &&
@@ -138,9 +144,9 @@ listed is not. Nor is a pod so large that the API server might give up on it, wh
               field == 'runAsUser' && value != 0 ||
               field == 'runAsNonRoot' && value ||
               {{- end }}
-              field == 'capabilities' && value.?add.orValue([]).all(added, added in ['NET_BIND_SERVICE'
+              field == 'capabilities' && (!has(value.add) || value.add.all(added, added in ['NET_BIND_SERVICE'
                 {{- if not .restricted }}, 'AUDIT_WRITE', 'CHOWN', 'DAC_OVERRIDE', 'FOWNER', 'FSETID', 'KILL', 'MKNOD',
-                'SETFCAP', 'SETGID', 'SETPCAP', 'SETUID', 'SYS_CHROOT'{{ end }}]) ||
+                'SETFCAP', 'SETGID', 'SETPCAP', 'SETUID', 'SYS_CHROOT'{{ end }}])) ||
               field in ['seccompProfile', 'appArmorProfile'] && value.type in ['RuntimeDefault', 'Localhost'] ||
               field == 'privileged' && !value ||
               field == 'procMount' && value == 'Default' ||

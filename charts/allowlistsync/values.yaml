@@ -64,6 +64,7 @@ networkPolicy:
   enabled: false
   gateFrom: []
   metricsFrom: []
+  webhookFrom: []
 
 monitoring:
   serviceMonitor: false

@@ -40,7 +40,11 @@ func run(ctx context.Context, o *options) error {
 	// The chart can only pass the container's own limit as GOMEMLIMIT, and the collector needs room to act before that.
 	debug.SetMemoryLimit(debug.SetMemoryLimit(-1) / 5 * 4)
 
-	mgr, err := newManager(o)
+	config, err := restConfig(o)
+	if err != nil {
+		return err
+	}
+	mgr, err := newManager(config, o)
 	if err != nil {
 		return err
 	}
@@ -59,7 +63,7 @@ func run(ctx context.Context, o *options) error {
 		return err
 	}
 	if o.webhook.Address != off {
-		if err := setupWebhook(ctx, mgr, o); err != nil {
+		if err := setupWebhook(ctx, mgr, config, o); err != nil {
 			return err
 		}
 	}
@@ -88,11 +92,9 @@ func restConfig(o *options) (*rest.Config, error) {
 	return config, nil
 }
 
-func newManager(o *options) (manager.Manager, error) {
-	config, err := restConfig(o)
-	if err != nil {
-		return nil, err
-	}
+// newManager leaves config as it is. With leader election, the manager's own copy writes only while it leads.
+func newManager(config *rest.Config, o *options) (_ manager.Manager, err error) {
+	config = rest.CopyConfig(config)
 	var lock resourcelock.Interface
 	if o.leaderElect {
 		if o.sync.Lease, err = controllers.NewLease(config, o.namespace); err != nil {

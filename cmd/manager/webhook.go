@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -12,16 +13,16 @@ import (
 	"github.com/allowlistsync/allowlistsync/internal/inforce"
 )
 
-func setupWebhook(ctx context.Context, mgr manager.Manager, o *options) error {
+func setupWebhook(ctx context.Context, mgr manager.Manager, config *rest.Config, o *options) error {
 	informer, err := mgr.GetCache().GetInformer(ctx, &v1.WorkloadAllowlist{})
 	if err != nil {
 		return err
 	}
-	source, err := inforce.NewSource(ctx, informer.(toolscache.SharedInformer), mgr.GetConfig(), o.mirrors)
+	source, err := inforce.NewSource(ctx, informer.(toolscache.SharedInformer), config, o.mirrors)
 	if err != nil {
 		return err
 	}
 	exportViewAge(source.Age)
 	o.webhook.Namespace = o.namespace
-	return errors.Join(mgr.Add(everyReplica(source.Run)), admission.Setup(ctx, mgr, source, o.webhook))
+	return errors.Join(mgr.Add(everyReplica(source.Run)), admission.Setup(ctx, mgr, config, source, o.webhook))
 }

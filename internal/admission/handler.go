@@ -1,18 +1,18 @@
 // Package admission is the webhook: a thin layer that takes a view from package
 // inforce and a verdict from package policy.
 //
-// handler.go turns a finding into a response. pods.go and namespaces.go review
-// each kind of request, and report.go makes the findings visible.
+// http.go reads a request, and handler.go hands it to pods.go or namespaces.go for
+// review. It turns their finding into a response, and report.go makes that visible.
 package admission
 
 import (
 	"context"
-	"hash/maphash"
 	"net/http"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/go-logr/logr"
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -29,7 +29,8 @@ type reviewer struct {
 	source *inforce.Source
 	// api reads from the API server.
 	api      client.Reader
-	reporter *reporter
+	log      logr.Logger
+	recorder *recorder
 	// ownNamespace is left alone, so that the operator can always be repaired.
 	ownNamespace string
 	lanes        lanes
@@ -77,7 +78,7 @@ func (rv *reviewer) handler(enforce bool) endpoint {
 		kind, review := rv.route(r)
 		found, err := review(ctx, r)
 		decided, answer := respond(found, err, enforce && kind.canBeRefused())
-		rv.reporter.report(r, kind, decided, found, err)
+		rv.report(r, kind, decided, found, err)
 		return answer
 	}
 }
@@ -123,48 +124,29 @@ func respond(found finding, err error, blocks bool) (decision, response) {
 
 // judge admits by a view that is at most inforce.MaxAge old, and objects only by one that is no older than the request.
 func (rv *reviewer) judge(ctx context.Context, namespace string, arrived time.Time, decide func(inforce.View) finding) (finding, error) {
-	recent, err := rv.source.View(ctx, namespace, arrived.Add(-inforce.MaxAge))
+	var (
+		found  finding
+		recent inforce.View
+	)
+	decideNow := func() (err error) {
+		// The view is taken in the lane, since the wait for that may be long.
+		if recent, err = rv.source.View(ctx, namespace, time.Now().Add(-inforce.MaxAge)); err == nil {
+			found = decide(recent)
+		}
+		return err
+	}
+	if err := rv.lanes.run(ctx, namespace, decideNow); err != nil {
+		return finding{}, err
+	}
+	if len(found.objections) == 0 {
+		return found, nil
+	}
+	current, err := rv.source.View(ctx, namespace, arrived)
 	if err != nil {
 		return finding{}, err
 	}
-	var found finding
-	if err := rv.lanes.run(ctx, namespace, func() { found = decide(recent) }); err != nil || len(found.objections) == 0 {
-		return found, err
+	if !current.Equal(recent) {
+		err = rv.lanes.run(ctx, namespace, decideNow)
 	}
-	current, err := rv.source.View(ctx, namespace, arrived)
-	if err != nil || current.Equal(recent) {
-		return found, err
-	}
-	err = rv.lanes.run(ctx, namespace, func() { found = decide(current) })
 	return found, err
-}
-
-// lanes runs one decision at a time for each namespace. So a team that sends costly pods
-// mostly holds up itself, and the work for a caller that has left is never begun.
-type lanes struct {
-	seed maphash.Seed
-	// Namespaces share these by their hash.
-	busy [32]chan struct{}
-}
-
-func newLanes() lanes {
-	l := lanes{seed: maphash.MakeSeed()}
-	for i := range l.busy {
-		l.busy[i] = make(chan struct{}, 1)
-	}
-	return l
-}
-
-func (l *lanes) run(ctx context.Context, namespace string, work func()) error {
-	lane := l.busy[maphash.String(l.seed, namespace)%uint64(len(l.busy))]
-	select {
-	case lane <- struct{}{}:
-		defer func() { <-lane }()
-	case <-ctx.Done():
-	}
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	work()
-	return nil
 }

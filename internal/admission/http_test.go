@@ -44,7 +44,18 @@ func TestOnlyAReviewIsAnswered(t *testing.T) {
 	}
 	const header = `"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"`
 	assert.JSONEq(t, `{`+header+`, "response": {"uid": "u", "allowed": true}}`, post(`{`+header+`, "request": {"uid": "u"}}`).Body.String())
-	for name, body := range map[string]string{"empty": "", "no request": "{}", "too large": `{"request": {"name": "` + strings.Repeat("x", maxReviewBytes) + `"}}`} {
-		assert.Equal(t, http.StatusBadRequest, post(body).Code, name)
+	for name, c := range map[string]struct{ body, cause string }{
+		"empty":          {"", "must be an AdmissionReview"},
+		"no request":     {"{}", "must be an AdmissionReview"},
+		"too large":      {`{"request": {"name": "` + strings.Repeat("x", maxReviewBytes) + `"}}`, "at most 7 MiB"},
+		"too many parts": {`{"request": {"object": {"spec": {"containers": [{}` + strings.Repeat(",{},null", maxReviewObjects/2) + `]}}}}`, "limit of 100000 parts"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			answer := post(c.body)
+			assert.Equal(t, http.StatusBadRequest, answer.Code)
+			assert.Contains(t, answer.Body.String(), c.cause)
+			require.True(t, largeReviews.TryAcquire(1), "its turn has ended")
+			largeReviews.Release(1)
+		})
 	}
 }

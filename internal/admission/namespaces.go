@@ -36,6 +36,9 @@ func (rv *reviewer) reviewNamespace(ctx context.Context, r *request) (finding, e
 	if err := json.Unmarshal(r.Object.Raw, &object); err != nil {
 		return finding{}, err
 	}
+	if err := rv.checkIdentity(ctx, &object); err != nil {
+		return finding{}, err
+	}
 	var found finding
 	if _, err := allowlist.ParseNames(object.Annotations[v1.GrantsAnnotation]); err != nil {
 		found.objections = append(found.objections, text.Printable(fmt.Sprintf("%s: an item grants nothing: %v", v1.GrantsAnnotation, err)))
@@ -53,6 +56,19 @@ func (rv *reviewer) reviewNamespace(ctx context.Context, r *request) (finding, e
 	return found, err
 }
 
+// checkIdentity keeps a namespace's pods from whoever cannot read the namespace. Anybody can send a review to the port.
+func (rv *reviewer) checkIdentity(ctx context.Context, claimed *metav1.PartialObjectMetadata) error {
+	var live corev1.Namespace
+	err := rv.api.Get(ctx, client.ObjectKey{Name: claimed.Name}, &live)
+	if client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	if err != nil || live.UID != claimed.UID {
+		return errors.New("there is no namespace with that name and UID")
+	}
+	return nil
+}
+
 func (rv *reviewer) surveyPods(ctx context.Context, s *survey) error {
 	ctx, cancel := context.WithTimeout(ctx, surveyTime)
 	defer cancel()
@@ -62,7 +78,7 @@ func (rv *reviewer) surveyPods(ctx context.Context, s *survey) error {
 			return err
 		}
 		for i := range page.Items {
-			if err := rv.lanes.run(ctx, s.namespace.Name, func() { s.check(&page.Items[i]) }); err != nil {
+			if err := rv.lanes.run(ctx, s.namespace.Name, func() error { s.check(&page.Items[i]); return nil }); err != nil {
 				return err
 			}
 		}

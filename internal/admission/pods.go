@@ -32,7 +32,7 @@ func (rv *reviewer) reviewPod(ctx context.Context, r *request) (finding, error) 
 	}
 	found, err := rv.admit(ctx, r.Namespace, pod, "no allowlist admits this pod:")
 	if r.Operation == admissionv1.Create {
-		found.owner = metav1.GetControllerOfNoCopy(&object)
+		found.owner = metav1.GetControllerOf(&object)
 	}
 	return found, err
 }
@@ -72,8 +72,11 @@ func (rv *reviewer) judgeUnlessOrdinary(ctx context.Context, namespace string, p
 	arrived := time.Now()
 	if levelMatters := len(pod.Violations(policy.Autopilot)) == 0; levelMatters {
 		ns, err := rv.source.Namespace(ctx, namespace, arrived)
-		if err != nil || len(pod.Violations(ns.Level)) == 0 {
+		if err != nil {
 			return finding{}, err
+		}
+		if len(pod.Violations(ns.Level)) == 0 {
+			return finding{}, nil
 		}
 	}
 	return rv.judge(ctx, namespace, arrived, decide)

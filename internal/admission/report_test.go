@@ -2,6 +2,7 @@ package admission
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -15,15 +16,15 @@ import (
 
 func TestEventsAreLimitedForEachWorkloadAndEachNamespace(t *testing.T) {
 	clock := testingclock.NewFakeClock(time.Now())
-	rp := &reporter{told: utilcache.NewExpiringWithClock(clock)}
-	assert.True(t, rp.isDue("a", "workload"))
-	assert.False(t, rp.isDue("a", "workload"))
+	rc := &recorder{told: utilcache.NewExpiringWithClock(clock)}
+	assert.True(t, rc.isDue("a", "workload"))
+	assert.False(t, rc.isDue("a", "workload"))
 	for i := 1; i < 2*eventsPerNamespace; i++ {
-		assert.Equal(t, i < eventsPerNamespace, rp.isDue("a", fmt.Sprint(i)))
+		assert.Equal(t, i < eventsPerNamespace, rc.isDue("a", fmt.Sprint(i)))
 	}
-	assert.True(t, rp.isDue("b", "workload"), "another namespace has its own share")
+	assert.True(t, rc.isDue("b", "workload"), "another namespace has its own share")
 	clock.Step(eventPeriod)
-	assert.True(t, rp.isDue("a", "workload"))
+	assert.True(t, rc.isDue("a", "workload"))
 }
 
 func TestNamespacesCannotGrowAMetricWithoutBound(t *testing.T) {
@@ -35,12 +36,14 @@ func TestNamespacesCannotGrowAMetricWithoutBound(t *testing.T) {
 }
 
 func TestNoWorkIsBegunForACallerThatHasLeft(t *testing.T) {
-	l := newLanes()
-	require.NoError(t, l.run(t.Context(), "a", func() {
+	var l lanes
+	require.NoError(t, l.run(t.Context(), "a", func() error {
 		ctx, leave := context.WithCancel(t.Context())
 		go leave()
-		require.ErrorIs(t, l.run(ctx, "a", func() { t.Error("two decisions ran at once") }), context.Canceled)
+		require.ErrorIs(t, l.run(ctx, "a", func() error { return errors.New("two decisions ran at once") }), context.Canceled)
+		return l.run(t.Context(), "another namespace", func() error { return nil })
 	}))
+	assert.Empty(t, l.open)
 }
 
 func TestTheAuditLogNamesWhatAdmittedAPod(t *testing.T) {

@@ -7,12 +7,15 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"os"
 	"path/filepath"
 	"strconv"
 	"time"
 
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
@@ -28,18 +31,21 @@ type Options struct {
 	Namespace string
 }
 
-// Setup has every replica serve the webhook.
-func Setup(ctx context.Context, mgr manager.Manager, source *inforce.Source, o Options) error {
+// Setup has every replica serve the webhook. config must let a replica that does not lead write Events.
+func Setup(ctx context.Context, mgr manager.Manager, config *rest.Config, source *inforce.Source, o Options) error {
 	host, port, _ := net.SplitHostPort(o.Address)
 	number, err := strconv.Atoi(port)
 	if err != nil {
 		return fmt.Errorf("the webhook's port: %w", err)
 	}
+	api, err := client.New(config, client.Options{})
+	if err != nil {
+		return err
+	}
+	log := mgr.GetLogger().WithName("webhook")
 	rv := &reviewer{
-		source: source, api: mgr.GetAPIReader(), ownNamespace: o.Namespace, lanes: newLanes(),
-		reporter: &reporter{
-			log: mgr.GetLogger().WithName("webhook"), api: mgr.GetAPIReader(), recorder: mgr.GetEventRecorder("allowlistsync"), told: utilcache.NewExpiring(),
-		},
+		source: source, api: api, log: log, ownNamespace: o.Namespace,
+		recorder: &recorder{api: api, log: log, instance: instanceName(), told: utilcache.NewExpiring()},
 	}
 	// The API server speaks only HTTP/1.1 to a Service, and HTTP/2 gives any pod more ways to flood the port.
 	http1 := func(config *tls.Config) { config.NextProtos = []string{"http/1.1"} }
@@ -48,17 +54,24 @@ func Setup(ctx context.Context, mgr manager.Manager, source *inforce.Source, o O
 	s.webhook.Register("/warn", rv.handler(false))
 
 	if o.SelfSign {
-		err = manageCertificate(ctx, mgr, o.Namespace, o.CertDir)
-	} else if err = s.loadCertificate(); err != nil {
-		err = fmt.Errorf("--webhook-cert-dir: %w", err)
+		if err := manageCertificate(ctx, mgr, o.Namespace, o.CertDir); err != nil {
+			return err
+		}
+	} else if err := s.loadCertificate(); err != nil {
+		return fmt.Errorf("--webhook-cert-dir: %w", err)
 	}
 	started := s.webhook.StartedChecker()
-	return errors.Join(err, mgr.Add(s), mgr.AddReadyzCheck("webhook", func(r *http.Request) error {
+	return errors.Join(mgr.Add(s), mgr.AddReadyzCheck("webhook", func(r *http.Request) error {
 		if !source.Loaded() {
 			return errors.New("the allowlists have not been loaded")
 		}
 		return started(r)
 	}))
+}
+
+func instanceName() string {
+	host, _ := os.Hostname()
+	return "allowlistsync-" + host
 }
 
 // server waits for its certificate. Were it a webhook.Server, the manager would start it before what makes that.

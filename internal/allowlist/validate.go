@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"regexp/syntax"
 	"slices"
 	"strings"
 
@@ -13,15 +12,6 @@ import (
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 )
-
-// MaxPatternSize bounds the compiled size of a file's patterns, because a
-// counted repeat such as x{1000} is a thousand times larger than its text.
-const MaxPatternSize = MaxFileBytes
-
-// IsPattern reports whether a value is an RE2 pattern rather than a literal.
-func IsPattern(value string) bool {
-	return strings.HasPrefix(value, "^") && strings.HasSuffix(value, "$")
-}
 
 // Place is a field of one of an allowlist's containers.
 type Place struct {
@@ -80,25 +70,11 @@ func (d *decoder) validate(a *v1.WorkloadAllowlist) error {
 		if !IsPattern(value) {
 			continue
 		}
-		pattern, err := syntax.Parse(value, syntax.Perl)
+		_, size, err := ParsePattern(value, MaxPatternSize-d.patternSize)
 		if err != nil {
-			return fmt.Errorf("%s: the pattern does not compile: %w", place, err)
+			return fmt.Errorf("%s: %w", place, err)
 		}
-		if d.patternSize += PatternSize(pattern); d.patternSize > MaxPatternSize {
-			return fmt.Errorf("%s: the file's patterns compile to more than the limit of %d steps; use smaller repeat counts", place, MaxPatternSize)
-		}
+		d.patternSize += size
 	}
 	return nil
-}
-
-// PatternSize estimates the steps that a pattern compiles to. Memory follows it.
-func PatternSize(pattern *syntax.Regexp) int {
-	size := max(1, len(pattern.Rune)/2)
-	for _, sub := range pattern.Sub {
-		size += PatternSize(sub)
-	}
-	if pattern.Op == syntax.OpRepeat {
-		size *= max(1, pattern.Min, pattern.Max)
-	}
-	return size
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -83,9 +84,14 @@ func (a *app) rulesInCluster(ctx context.Context, namespaces []string) (rules, e
 	return found, err
 }
 
-// compileAsGKE leaves out the annotations that only this operator reads.
+// compileAsGKE leaves out what only this operator reads: its annotations, and the values of variables.
 func compileAsGKE(a v1.WorkloadAllowlist) (*policy.Allowlist, error) {
 	a.Annotations = map[string]string{v1.NoConnectAnnotation: a.Annotations[v1.NoConnectAnnotation]}
+	for _, c := range slices.Concat(a.MatchingCriteria.Containers, a.MatchingCriteria.InitContainers) {
+		for i := range c.Env {
+			c.Env[i].Value = ""
+		}
+	}
 	return policy.Compile(&a)
 }
 

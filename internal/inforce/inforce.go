@@ -2,7 +2,7 @@
 //
 // A watch can fall behind without any sign, so a View is never taken on its word. Each is
 // confirmed by a request that began at a known time, and callers say how old a one they accept.
-// confirm.go has that check for the allowlists, and snapshot.go what it confirms.
+// For the allowlists, confirm.go shares such checks among callers, check.go makes one, and snapshot.go has what it confirms.
 package inforce
 
 import (
@@ -72,6 +72,8 @@ type Source struct {
 	// confirmed gets a later time only from a check, of which checks lets one run at a time.
 	confirmed atomic.Pointer[confirmation]
 	checks    singleflight.Group
+	// waiters counts the callers that wait for a check.
+	waiters atomic.Int32
 	// takingNews keeps many callers from each building the same snapshot.
 	takingNews sync.Mutex
 	// namespaces holds a namespaceReading for each that was read within MaxAge.
@@ -99,7 +101,12 @@ func (s *Source) Run(ctx context.Context) error {
 		}
 	}, versionInterval)
 	// A failure shows in Age, and to whoever asks for a View.
-	wait.NonSlidingUntilWithContext(ctx, func(ctx context.Context) { _, _ = s.confirm(ctx, time.Now(), nil) }, heartbeat)
+	wait.NonSlidingUntilWithContext(ctx, func(ctx context.Context) {
+		select {
+		case <-s.joinCheck():
+		case <-ctx.Done():
+		}
+	}, heartbeat)
 	return nil
 }
 
@@ -129,25 +136,21 @@ func (s *Source) Age() time.Duration {
 
 // View returns one that shows every change made before since. It asks the API server if it has none.
 func (s *Source) View(ctx context.Context, namespace string, since time.Time) (View, error) {
-	var check <-chan singleflight.Result
 	if s.confirmed.Load().at.Before(since) {
-		// It runs while the namespace is read.
-		check = s.joinCheck()
+		// The check runs while the namespace is read.
+		s.joinCheck()
 	}
 	ns, err := s.Namespace(ctx, namespace, since)
 	if err != nil {
 		return View{}, err
 	}
-	current, err := s.confirm(ctx, since, check)
-	if err != nil {
-		return View{}, err
-	}
-	return View{current.set(), ns}, nil
+	allowlists, err := s.Allowlists(ctx, since)
+	return View{allowlists, ns}, err
 }
 
 // Allowlists is the part of View that needs no namespace.
 func (s *Source) Allowlists(ctx context.Context, since time.Time) (*policy.Set, error) {
-	current, err := s.confirm(ctx, since, nil)
+	current, err := s.confirm(ctx, since)
 	if err != nil {
 		return nil, err
 	}

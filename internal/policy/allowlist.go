@@ -15,7 +15,7 @@ import (
 type Allowlist struct {
 	*v1.WorkloadAllowlist
 	extensions allowlist.Extensions
-	// exemptions is those of GKE's that it has and that are evaluated.
+	// exemptions is GKE's and the extensions together, with those that they imply.
 	exemptions []string
 	// minVersion is nil if there is none, or if it cannot be read.
 	minVersion                 *version.Version
@@ -49,12 +49,7 @@ func Compile(a *v1.WorkloadAllowlist) (*Allowlist, error) {
 	if err != nil {
 		return nil, err
 	}
-	out := &Allowlist{WorkloadAllowlist: a, extensions: extensions}
-	for _, name := range gkeExemptions {
-		if slices.Contains(a.Exemptions, name) {
-			out.exemptions = append(out.exemptions, name)
-		}
-	}
+	out := &Allowlist{WorkloadAllowlist: a, extensions: extensions, exemptions: exemptionsOf(a, extensions)}
 	out.minVersion, _ = version.ParseGeneric(a.MinGKEVersion)
 	if s := a.MatchingCriteria.SecurityContext; s != nil && s.AppArmorProfile != nil {
 		out.appArmor = *s.AppArmorProfile

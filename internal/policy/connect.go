@@ -15,7 +15,14 @@ const AllPorts = ""
 // otherwise the reason. It goes by nothing that the pod's owner can edit freely.
 func (s *Set) MayConnect(p *Pod, container string, ns Namespace, now time.Time) (refusal string) {
 	search := s.newSearch(p, ns, now)
-	p = search.withoutDebuggers(p.mirrored(s.cluster.Mirrors))
+	for c := range p.all {
+		if c.Name == container && c.target != "" {
+			// An ephemeral container is a way into the one that it joins.
+			container = c.target
+			break
+		}
+	}
+	p, _ = search.withoutDebuggers(p.mirrored(s.cluster.Mirrors))
 	whole := search.subject(p)
 	if len(whole.violations) == 0 {
 		return ""
@@ -39,7 +46,7 @@ func (s *search) closedPod(whole subject) string {
 		}
 		for _, a := range s.usable(s.set.mayKnowImages(form.Pod, s.work)) {
 			// Names are left out here, or setting the label could hide a match.
-			if a.NoConnect() && in.compare(form, a, comparison{limit: 1}).cost == 0 {
+			if a.NoConnect() && in.compare(form, a, comparison{limit: 1}).matched() {
 				return "the allowlist " + a.Name + " admits this pod with no-connect"
 			}
 		}
@@ -70,8 +77,9 @@ func (s *search) closedSidecar(in *injection, name string) string {
 			if !p.file.NoConnect() || !in.describes(p, c) {
 				continue
 			}
-			// The ports are the application's too, so only a sidecar that has something to protect closes them.
-			if name != AllPorts || s.runsWithPrivilege(in.pod, c) {
+			// The ports are the application's too, so only a running sidecar that has something to protect closes them.
+			closesPorts := c.keepsRunning() && in.pod.alone(c).hasPrivilege()
+			if name != AllPorts || closesPorts {
 				return "the allowlist " + p.file.Name + " admits the container " + c.Name + " with no-connect"
 			}
 		}
@@ -80,10 +88,6 @@ func (s *search) closedSidecar(in *injection, name string) string {
 		return tooMuchWork
 	}
 	return ""
-}
-
-func (s *search) runsWithPrivilege(p *Pod, c *container) bool {
-	return c.keepsRunning() && len(s.subject(p.alone(c)).violations) > 0
 }
 
 // closedToDebuggers says why an ephemeral container may not join the injected one that it targets, or nothing.
@@ -106,8 +110,8 @@ func (s *search) closedToDebuggers(whole subject) string {
 // setDebuggersAside returns the pod without its debuggers if it takes connections, since they
 // can do no more than exec. Otherwise it returns the pod as it is, and why it takes none.
 func (s *search) setDebuggersAside(whole subject) (judged subject, noConnect string) {
-	p := s.withoutDebuggers(whole.Pod)
-	if p == whole.Pod {
+	p, hadDebuggers := s.withoutDebuggers(whole.Pod)
+	if !hadDebuggers {
 		return whole, ""
 	}
 	bare := s.subject(p)
@@ -117,8 +121,7 @@ func (s *search) setDebuggersAside(whole subject) (judged subject, noConnect str
 	return bare, ""
 }
 
-// withoutDebuggers returns p itself if it has none.
-func (s *search) withoutDebuggers(p *Pod) *Pod {
+func (s *search) withoutDebuggers(p *Pod) (_ *Pod, hadAny bool) {
 	debuggers := map[*container]bool{}
 	for c := range p.all {
 		if s.isDebugger(p, c) {
@@ -126,9 +129,9 @@ func (s *search) withoutDebuggers(p *Pod) *Pod {
 		}
 	}
 	if len(debuggers) == 0 {
-		return p
+		return p, false
 	}
-	return p.without(func(c *container) bool { return debuggers[c] })
+	return p.without(func(c *container) bool { return debuggers[c] }), true
 }
 
 // isDebugger reports whether c is an ephemeral container that mounts nothing and violates nothing itself.

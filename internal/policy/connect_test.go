@@ -26,6 +26,7 @@ func TestNoConnect(t *testing.T) {
 		"injection opens nothing":   {[]string{agentFile("a", open), agentFile("b", ""), identityFile}, `hostPID: true, containers: [{name: agent, image: registry.example/agent, env: [{name: CLOUD_ROLE}]}]`, "agent", "the allowlist b"},
 
 		"a closed sidecar":            {[]string{tracerFile}, traced, "tracer", "the allowlist tracer admits the container tracer with no-connect"},
+		"a debugger inside it":        {[]string{tracerFile}, traced + `, ephemeralContainers: [{name: d, image: shell, targetContainerName: tracer}]`, "d", "the container tracer"},
 		"the application beside it":   {[]string{tracerFile}, traced, "app", ""},
 		"the ports that they share":   {[]string{tracerFile}, traced, AllPorts, "the container tracer"},
 		"a closed init container":     {[]string{meshFile}, meshed, "mesh-init", "the allowlist mesh"},

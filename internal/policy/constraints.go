@@ -12,6 +12,7 @@ import (
 	psaapi "k8s.io/pod-security-admission/api"
 	psa "k8s.io/pod-security-admission/policy"
 
+	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
 )
 
@@ -133,19 +134,31 @@ func (p *Pod) Violations(level Level) (found []Violation) {
 	return found
 }
 
+// exemptionsOf returns the constraints that a file exempts from.
+func exemptionsOf(a *v1.WorkloadAllowlist, extensions allowlist.Extensions) (names []string) {
+	has := func(name string) bool { return slices.Contains(a.Exemptions, name) }
+	for _, name := range gkeExemptions {
+		if has(name) {
+			names = append(names, name)
+		}
+	}
+	for _, name := range allowlist.ExtensionExemptions {
+		if slices.Contains(extensions.Exemptions, name) {
+			names = append(names, name)
+		}
+	}
+	// These add little to a file that reaches the node already, and vendors' files could not ask for them.
+	if has(privilege) || has(hostNamespaces) || has(hostPaths) {
+		for _, c := range indescribable {
+			names = append(names, c.name)
+		}
+	}
+	return names
+}
+
 // exempts reports whether a pod that matches the allowlist may violate a constraint.
 func (a *Allowlist) exempts(name string) bool {
-	switch {
-	case strings.HasPrefix(name, podSecurityPrefix):
-		return true
-	case slices.Contains(gkeExemptions, name):
-		return slices.Contains(a.exemptions, name)
-	case slices.Contains(a.extensions.Exemptions, name):
-		return true
-	}
-	// These add little to what such a file grants already, and vendors' files could not ask for them.
-	reachesTheNode := a.exempts(privilege) || a.exempts(hostNamespaces) || a.exempts(hostPaths)
-	return reachesTheNode && slices.ContainsFunc(indescribable, func(c constraint) bool { return c.name == name })
+	return strings.HasPrefix(name, podSecurityPrefix) || slices.Contains(a.exemptions, name)
 }
 
 var defaultCapabilities = []corev1.Capability{

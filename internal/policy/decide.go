@@ -6,7 +6,7 @@
 //
 //  1. constraints.go says what the pod violates at its namespace's level. If nothing, it is admitted.
 //  2. scope.go says which allowlists apply there.
-//  3. injected.go takes out the containers that injected allowlists describe.
+//  3. injected.go takes out the containers that injected allowlists describe, and additions.go knows their variables and mounts.
 //  4. set.go finds the allowlists that know the images of what is left, and match.go compares it with each.
 //  5. refusal.go explains, if none matches.
 //
@@ -80,10 +80,10 @@ func (s *search) admit(whole subject) (_ admission, admitted bool) {
 	in := s.findInjected(whole.Pod)
 	for rest := range in.remainders(whole) {
 		if len(rest.violations) == 0 {
-			return admission{injected: in.usedFiles(false)}, true
+			return admission{injected: in.usedFiles(nil)}, true
 		}
 		if a := in.firstMatch(rest); a != nil {
-			return admission{a, in.usedFiles(true)}, true
+			return admission{a, in.usedFiles(a)}, true
 		}
 	}
 	return admission{}, false
@@ -92,11 +92,11 @@ func (s *search) admit(whole subject) (_ admission, admitted bool) {
 // firstMatch tries the allowlist that the pod names, then the others by their names.
 func (in *injection) firstMatch(rest subject) *Allowlist {
 	named := in.named(rest.Pod)
-	if named != nil && in.compare(rest, named, comparison{limit: 1, byName: true}).cost == 0 {
+	if named != nil && in.compare(rest, named, comparison{limit: 1, byName: true}).matched() {
 		return named
 	}
 	for _, a := range in.usable(in.set.mayKnowImages(rest.Pod, in.work)) {
-		if a != named && in.compare(rest, a, comparison{limit: 1}).cost == 0 {
+		if a != named && in.compare(rest, a, comparison{limit: 1}).matched() {
 			return a
 		}
 	}
@@ -136,6 +136,7 @@ func (in *injection) compare(rest subject, a *Allowlist, how comparison) compari
 }
 
 func (in *injection) prepare(how comparison, a *Allowlist) comparison {
-	how.allowlist, how.additions, how.cluster, how.work = a, &in.additions, in.set.cluster.Version, in.work
+	how.allowlist, how.additions, how.work = a, in.additions, in.work
+	how.level, how.cluster = in.namespace.Level, in.set.cluster.Version
 	return how
 }

@@ -138,12 +138,12 @@ func showVolume(v v1.Volume, otherwise string) string {
 	return cmp.Or(strings.Join(sources, " or "), otherwise)
 }
 
-func volumeDifference(asked *volume, a *Allowlist) Difference {
+func volumeDifference(asked *volume, a *Allowlist, level Level) Difference {
 	shown := showVolume(asked.entry(), asked.kind)
 	if asked.executable() {
 		shown += " (it has executable files)"
 	}
-	if asked.needsVolumeTypes() && !a.exempts(allowlist.VolumeTypes) {
+	if asked.needsVolumeTypes(level) && !a.exempts(allowlist.VolumeTypes) {
 		shown += ", which needs " + allowlist.VolumeTypes + " in " + v1.ExemptionsAnnotation
 	}
 	namesakes := slices.DeleteFunc(slices.Clone(a.MatchingCriteria.Volumes), func(v v1.Volume) bool { return v.Name != asked.Name })

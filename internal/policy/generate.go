@@ -41,7 +41,7 @@ func Generate(p *Pod, name string, ns Namespace) *v1.WorkloadAllowlist {
 	}
 	for _, v := range p.volumes {
 		a.MatchingCriteria.Volumes = append(a.MatchingCriteria.Volumes, v.entry())
-		if v.needsVolumeTypes() && !slices.Contains(extensions, allowlist.VolumeTypes) {
+		if v.needsVolumeTypes(ns.Level) && !slices.Contains(extensions, allowlist.VolumeTypes) {
 			extensions = append(extensions, allowlist.VolumeTypes)
 		}
 	}

@@ -4,7 +4,7 @@ import (
 	"iter"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 )
 
 // part is one entry of an injected allowlist.
@@ -25,51 +25,22 @@ func partsOf(a *Allowlist) (parts []part) {
 	return parts
 }
 
-// additions is what entries with no image let any container of one pod have.
-// They are not cut out of the pod, since the admitting entry has the last word on what it lists itself.
-type additions struct {
-	parts []part
-	// volumes is the pod's token projections and emptyDirs that the files of those parts describe.
-	volumes map[string]*volume
-}
-
-// ofEnv returns the file that describes a variable, or nil.
-func (a *additions) ofEnv(env *corev1.EnvVar, w *work) *Allowlist {
-	for _, p := range a.parts {
-		if p.ruleFor(env, w) == envAllowed {
-			return p.file
-		}
-	}
-	return nil
-}
-
-// ofMount returns the file that describes both a mount and its volume, or nil.
-func (a *additions) ofMount(m *corev1.VolumeMount, w *work) *Allowlist {
-	v := a.volumes[m.Name]
-	if v == nil || !w.spend(len(a.parts)) {
-		return nil
-	}
-	for _, p := range a.parts {
-		if p.allowsMount(m, w) && p.file.allowsVolume(v, w) {
-			return p.file
-		}
-	}
-	return nil
-}
-
 // injection is what the injected allowlists in scope make of one pod.
 type injection struct {
 	*search
-	additions
-	pod *Pod
+	pod       *Pod
+	additions additions
 	// sidecars is the entries that have an image.
 	sidecars []part
 	// takenBy has the file that takes each container out, if one does.
 	takenBy map[*container]*Allowlist
+	// podSteps is the most that it costs to put a part of the pod together and find its violations.
+	podSteps int
 }
 
 func (s *search) findInjected(p *Pod) *injection {
 	in := &injection{search: s, pod: p}
+	var imageless []part
 	for _, file := range s.usable(s.set.injected) {
 		if !file.fitsVersion(s.set.cluster.Version) || !s.work.spend(len(file.containers)+len(file.initContainers)) {
 			continue
@@ -78,33 +49,20 @@ func (s *search) findInjected(p *Pod) *injection {
 			if entry.hasImage() {
 				in.sidecars = append(in.sidecars, entry)
 			} else {
-				in.parts = append(in.parts, entry)
+				imageless = append(imageless, entry)
 			}
 		}
 	}
-	in.findAddedVolumes()
-	in.seatSidecars()
+	in.additions = newAdditions(imageless, p, s.work)
+	if len(in.sidecars) > 0 {
+		in.podSteps = p.steps()
+		in.seatSidecars()
+	}
 	return in
-}
-
-func (in *injection) findAddedVolumes() {
-	if len(in.parts) == 0 {
-		return
-	}
-	in.volumes = map[string]*volume{}
-	for i := 0; i < len(in.pod.volumes) && in.work.spend(len(in.parts)); i++ {
-		v := &in.pod.volumes[i]
-		if v.isScratchOrToken() && slices.ContainsFunc(in.parts, func(p part) bool { return p.file.allowsVolume(v, in.work) }) {
-			in.volumes[v.Name] = v
-		}
-	}
 }
 
 // seatSidecars lets each entry take one container.
 func (in *injection) seatSidecars() {
-	if len(in.sidecars) == 0 {
-		return
-	}
 	containers := slices.Collect(in.pod.all)
 	seats := newSeating(len(in.sidecars), in.work, func(i, j int) bool { return in.describes(in.sidecars[j], containers[i]) })
 	for i := range containers {
@@ -124,24 +82,43 @@ func (in *injection) isMeantFor(p part, c *container) bool {
 }
 
 func (in *injection) describes(p part, c *container) bool {
-	return in.isMeantFor(p, c) && in.compareSidecar(p, c, comparison{limit: 1}).cost == 0
+	return in.isMeantFor(p, c) && in.compareSidecar(p, c, comparison{limit: 1}).matched()
 }
-
-// constraintSteps is about what finding the violations costs for each item of a pod.
-const constraintSteps = 100
 
 // compareSidecar judges a container as if it were alone in the pod, so that it borrows no other's exemptions.
 func (in *injection) compareSidecar(p part, c *container, how comparison) comparison {
 	how = in.prepare(how, p.file)
-	if how.afford(len(in.pod.volumes) + constraintSteps*(containerSteps+c.items())) {
-		how.injectedContainer(in.subject(in.pod.alone(c)), c, p.entry)
+	if !how.afford(in.podSteps) {
+		return how
 	}
+	alone := in.pod.alone(c)
+	if alone.hasPrivilege() {
+		how.additions = how.additions.safeFor(c, in.pod)
+		// Any container could use its files through /proc. A file that allows hostPID has accepted that.
+		how.permitted(place{}, "shareProcessNamespace", in.pod.sharesProcesses(c), p.file.MatchingCriteria.HostPID)
+	}
+	how.injectedContainer(in.subject(alone), c, p.entry)
 	return how
 }
 
-// items counts what the constraints go through in a container.
-func (c *container) items() int {
-	return len(c.VolumeMounts) + len(c.Ports) + len(c.capabilities().Add) + len(c.capabilities().Drop)
+// hasPrivilege reports whether a pod has anything that is worth borrowing.
+func (p *Pod) hasPrivilege() bool { return len(p.Violations(Baseline)) > 0 }
+
+// sharesProcesses reports whether another container can see c's processes while it runs.
+func (p *Pod) sharesProcesses(c *container) bool {
+	if !ptr.Deref(p.settings.ShareProcessNamespace, false) {
+		return false
+	}
+	// A plain init container runs beside only the sidecars that come before it.
+	for other := range p.all {
+		if other.keepsRunning() {
+			return true
+		}
+		if other == c {
+			break
+		}
+	}
+	return false
 }
 
 func (in *injection) takes(c *container) bool { return in.takenBy[c] != nil }
@@ -167,35 +144,27 @@ func (in *injection) remainders(whole subject) iter.Seq[subject] {
 			yield(keeping(nil))
 			return
 		}
-		size := len(in.pod.volumes)
-		for c := range in.pod.all {
-			size += 1 + c.items()
-		}
 		for _, kept := range mains {
-			if !in.work.spend(constraintSteps*size) || !yield(keeping(kept)) {
+			if !in.work.spend(in.podSteps) || !yield(keeping(kept)) {
 				return
 			}
 		}
 	}
 }
 
-// usedFiles returns the injected allowlists that took a container out or, with additions set, describe any part of the pod.
-func (in *injection) usedFiles(additions bool) (files []*Allowlist) {
-	use := func(file *Allowlist) {
-		if file != nil && !slices.Contains(files, file) {
-			files = append(files, file)
-		}
-	}
+// usedFiles returns the injected allowlists that were needed for a pod, the rest of which admitting admits. That is nil if the rest needs none.
+func (in *injection) usedFiles(admitting *Allowlist) (files []*Allowlist) {
 	for c := range in.pod.all {
-		use(in.takenBy[c])
-		if !additions && !in.takes(c) {
-			continue
+		var used []*Allowlist
+		if file := in.takenBy[c]; file != nil {
+			used = append([]*Allowlist{file}, in.additions.neededBy(c, file, in.work)...)
+		} else if admitting != nil {
+			used = in.additions.neededBy(c, admitting, in.work)
 		}
-		for i := 0; i < len(c.Env) && !in.work.exhausted(); i++ {
-			use(in.ofEnv(&c.Env[i], in.work))
-		}
-		for i := range c.mounts {
-			use(in.ofMount(&c.mounts[i], in.work))
+		for _, file := range used {
+			if !slices.Contains(files, file) {
+				files = append(files, file)
+			}
 		}
 	}
 	return files

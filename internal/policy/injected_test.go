@@ -59,6 +59,18 @@ func TestInjectedContainers(t *testing.T) {
 			`securityContext: {seLinuxOptions: {type: spc_t}}, initContainers: [` + meshInit + `], containers: [` + privileged + `]`, "needs selinux-options", nil,
 		},
 		"not with another volume of that name": {`containers: [` + tracer + `, ` + app + `], volumes: [{name: proc, hostPath: {path: /}}]`, `volumes[proc]: pod hostPath "/"`, nil},
+		"not where others see its processes": {
+			`shareProcessNamespace: true, containers: [` + tracer + `, ` + app + `], volumes: [` + procVolume + `]`, "shareProcessNamespace: pod true", nil,
+		},
+		"which they do not before they start": {`shareProcessNamespace: true, initContainers: [` + meshInit + `], containers: [` + app + `]`, "", []string{"mesh"}},
+		"unless one is a sidecar": {
+			`shareProcessNamespace: true, initContainers: [{name: spy, image: a, restartPolicy: Always}, ` + meshInit + `], containers: [` + app + `]`, "shareProcessNamespace", nil,
+		},
+		"not with a library that the application wrote": {
+			`volumes: [{name: token, emptyDir: {}}], containers: [{name: app, image: a, volumeMounts: [{name: token, mountPath: /out}]}],
+			initContainers: [{name: i, image: registry.example/mesh, securityContext: {capabilities: {add: [NET_ADMIN]}}, volumeMounts: [` + tokenMount + `]}]`,
+			"initContainers[i].volumeMounts[token]", nil,
+		},
 		"it lends no capability": {
 			`initContainers: [` + meshInit + `], containers: [{name: app, image: a, securityContext: {capabilities: {add: [NET_ADMIN]}}}]`,
 			`violates ` + capabilities + `: container "app" adds [NET_ADMIN]` + "\n", nil,
@@ -104,4 +116,11 @@ func TestAnInjectedAllowlistNeedsItsScopeToo(t *testing.T) {
 	s, p := set(t, meshFile, tracerFile), pod(t, `spec: {initContainers: [`+meshInit+`], containers: [`+tracer+`, `+app+`], volumes: [`+procVolume+`]}`)
 	assertVerdict(t, s.Decide(p, namespace("tracer"), today), "the allowlist mesh would match, but this namespace has not been granted it")
 	assertVerdict(t, s.Decide(p, namespace(""), today), "'allowlistsync.io/allowlists=mesh,tracer'")
+}
+
+func TestAnInjectedAllowlistThatWasNotNeededIsNotNamed(t *testing.T) {
+	const spec = `hostPID: true, containers: [{name: c, image: a, env: [{name: CLOUD_ROLE}]}]`
+	s, p := set(t, identityFile, `{metadata: {name: agent}, exemptions: [`+hostNamespaces+`], matchingCriteria: {`+spec+`}}`), pod(t, `spec: {`+spec+`}`)
+	assert.Equal(t, []string{"agent"}, decide(s, p).Used())
+	assert.Len(t, s.Decide(p, namespace(""), today).OutOfScope, 1)
 }

@@ -22,7 +22,8 @@ type subject struct {
 type comparison struct {
 	allowlist *Allowlist
 	// additions is what any container may have beyond its entry.
-	additions *additions
+	additions additions
+	level     Level
 	cluster   *version.Version
 	work      *work
 	// byName is set if containers must have the names of their entries.
@@ -52,13 +53,19 @@ func (c *comparison) afford(steps int) bool {
 	return !c.done()
 }
 
+// matched reports whether a comparison that has been run found no difference.
+func (c comparison) matched() bool { return c.cost == 0 }
+
+func (c *comparison) differ(cost int, describe func() Difference) {
+	if c.cost += cost; c.explain {
+		c.differences = append(c.differences, describe())
+	}
+}
+
 // unless records a difference if ok is false.
 func (c *comparison) unless(ok bool, describe func() Difference) {
-	if ok {
-		return
-	}
-	if c.cost++; c.explain {
-		c.differences = append(c.differences, describe())
+	if !ok {
+		c.differ(1, describe)
 	}
 }
 
@@ -113,7 +120,7 @@ func (c *comparison) volumes(asked []volume) {
 }
 
 func (c *comparison) volume(v *volume) {
-	c.unless(c.allowlist.allowsVolume(v, c.work), func() Difference { return volumeDifference(v, c.allowlist) })
+	c.unless(c.allowlist.allowsVolume(v, c.level, c.work), func() Difference { return volumeDifference(v, c.allowlist, c.level) })
 }
 
 // trial returns what setting a container beside an entry would cost, up to limit.
@@ -146,8 +153,7 @@ func (c *comparison) containers(asked []container, allowed []entry) {
 			c.container(&asked[i], &allowed[nearest])
 			continue
 		}
-		c.cost += imageCost
-		c.unless(false, func() Difference {
+		c.differ(imageCost+1, func() Difference {
 			return Difference{placeOf(&asked[i]).field(""), "image " + quote(asked[i].Image), "no container left to match it"}
 		})
 	}
@@ -182,8 +188,7 @@ func (c *comparison) container(asked *container, allowed *entry) {
 	c.command(at, "command", asked.Command, allowed.Command)
 	c.permitted(at, "securityContext.privileged", asked.privileged(), allowed.privileged)
 	if !c.done() && !allowed.allowsImage(&asked.image, c.work) {
-		c.cost += imageCost - 1
-		c.unless(false, func() Difference { return Difference{at.field("image"), quote(asked.Image), quote(allowed.Image)} })
+		c.differ(imageCost, func() Difference { return Difference{at.field("image"), quote(asked.Image), quote(allowed.Image)} })
 	}
 	for i := 0; i < len(asked.Args) && c.afford(1+len(asked.Args[i])/bytesPerStep); i++ {
 		c.unless(c.work.matchAny(&allowed.args, asked.Args[i]) == yes, func() Difference {
@@ -274,9 +279,9 @@ func (c *comparison) environment(at place, asked *container, allowed *entry) {
 		case rule == envAllowed:
 		case rule == envUnlisted && c.additions.ofEnv(env, c.work) != nil:
 		case rule == envOtherValue:
-			c.unless(false, func() Difference { return valueDifference(at, env.Name, "another value") })
+			c.differ(1, func() Difference { return valueDifference(at, env.Name, "another value") })
 		default:
-			c.unless(false, func() Difference { return Difference{at.field("env"), quote(env.Name), showAll(allowed.Env, showEnv)} })
+			c.differ(1, func() Difference { return Difference{at.field("env"), quote(env.Name), showAll(allowed.Env, showEnv)} })
 		}
 	}
 }

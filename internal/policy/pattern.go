@@ -32,12 +32,12 @@ func newValue(s string) value {
 	if !allowlist.IsPattern(s) {
 		return value{text: s}
 	}
-	v := value{pattern: &pattern{source: unique.Make(s)}}
-	parsed, err := syntax.Parse(s, syntax.Perl)
+	parsed, size, err := allowlist.ParsePattern(s, allowlist.MaxPatternSize)
 	if err != nil {
-		return v
+		// No file with it installs today. One that is there already matches nothing by it.
+		return value{pattern: &pattern{source: unique.Make(s), size: maxSteps}}
 	}
-	v.pattern.size, v.pattern.width = allowlist.PatternSize(parsed), width(parsed)
+	v := value{pattern: &pattern{unique.Make(s), size, width(parsed)}}
 	for i := 0; parsed.Op == syntax.OpConcat && i < len(parsed.Sub); i++ {
 		if part := parsed.Sub[i]; isPlainText(part) && len(string(part.Rune)) > len(v.text) {
 			v.text = string(part.Rune)
@@ -82,9 +82,8 @@ func literalWidth(re *syntax.Regexp) int {
 // matches reports whether the pattern matches all of s.
 func (p *pattern) matches(s string) bool {
 	if p.size > largePattern {
-		weight := int64(min(p.size, allowlist.MaxPatternSize))
-		_ = largeInUse.Acquire(context.Background(), weight)
-		defer largeInUse.Release(weight)
+		_ = largeInUse.Acquire(context.Background(), int64(p.size))
+		defer largeInUse.Release(int64(p.size))
 	}
 	re := compiled.get(p)
 	if re == nil {

@@ -47,7 +47,7 @@ func newPod(meta *metav1.ObjectMeta, spec *corev1.PodSpec) *Pod {
 		serviceAccount: cmp.Or(spec.ServiceAccountName, spec.DeprecatedServiceAccount, "default"),
 		settings: corev1.PodSpec{
 			HostIPC: spec.HostIPC, HostNetwork: spec.HostNetwork, HostPID: spec.HostPID, HostUsers: spec.HostUsers,
-			OS: spec.OS, SecurityContext: cmp.Or(spec.SecurityContext, &corev1.PodSecurityContext{}),
+			ShareProcessNamespace: spec.ShareProcessNamespace, OS: spec.OS, SecurityContext: cmp.Or(spec.SecurityContext, &corev1.PodSecurityContext{}),
 		},
 		appArmorAnnotations: map[string]string{},
 	}
@@ -163,6 +163,23 @@ func (p *Pod) add(c *container) {
 	} else {
 		p.containers = append(p.containers, *c)
 	}
+}
+
+// steps is about the work of finding the pod's violations, which goes through its items and words its text.
+func (p *Pod) steps() int {
+	const stepsPerItem = 100
+	items, bytes := 20+len(p.volumes)+len(p.appArmorAnnotations), p.settings.Size()
+	for c := range p.all {
+		items += 1 + len(c.VolumeMounts) + len(c.Ports) + len(c.capabilities().Add) + len(c.capabilities().Drop)
+		bytes += c.security().Size()
+	}
+	for _, v := range p.volumes {
+		bytes += v.Size()
+	}
+	for key, value := range p.appArmorAnnotations {
+		bytes += len(key) + len(value)
+	}
+	return stepsPerItem*items + bytes
 }
 
 // spec puts the pod together again, for the constraints. They treat all kinds of container alike.

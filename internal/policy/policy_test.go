@@ -121,6 +121,8 @@ func TestWhatALevelAdds(t *testing.T) {
 		"restricted does not":              {Restricted, app, "", "violates pod-security-restricted: runAsNonRoot"},
 		"a match covers that too":          {Restricted, app, file("", "", app), ""},
 
+		"a name allows CSI as on GKE": {Autopilot, `hostPID: true, volumes: [{name: v, csi: {}}], ` + app, file(hostNamespaces, "", `hostPID: true, volumes: [{name: v}], `+app), ""},
+
 		"a match does not cover SELinux":  {Baseline, superType, file(capabilities, "", app), "needs selinux-options"},
 		"nor seccomp":                     {Restricted, unconfined, file(hostPorts, "", app), "needs unconfined-seccomp"},
 		"nor a probe's host":              {Baseline, probeHost, file("", "", app), "needs probe-host"},

@@ -12,25 +12,33 @@ func (s *search) refuse(whole subject) Verdict {
 		return verdict
 	}
 	// Explaining has steps of its own. If they run out, it only says less.
-	s.work.left = maxSteps
+	s.work = s.work.renewed()
 	if verdict.OutOfScope = s.butForScope(whole); verdict.OutOfScope != nil {
 		return verdict
 	}
-	s.work.left = maxSteps
 	in := s.findInjected(whole.Pod)
 	verdict.NotInjected = in.nearMiss()
-	for rest := range in.remainders(whole) {
-		verdict.Violations = rest.violations
-		in.explain(rest, &verdict)
-		break
-	}
+	rest := in.firstRemainder(whole)
+	verdict.Violations = rest.violations
+	in.explain(rest, &verdict)
 	return verdict
+}
+
+func (in *injection) firstRemainder(whole subject) subject {
+	for rest := range in.remainders(whole) {
+		return rest
+	}
+	return whole
 }
 
 // butForScope tells of the allowlists that would admit the pod if they applied to it.
 func (s *search) butForScope(whole subject) (reasons []string) {
+	relevant := slices.Concat(s.set.injected, s.set.mayKnowImages(whole.Pod, s.work))
+	if len(s.usable(relevant)) == len(relevant) {
+		return nil
+	}
 	wider := *s
-	wider.anywhere = true
+	wider.anywhere, wider.work = true, s.work.renewed()
 	found, admitted := wider.admit(whole)
 	if !admitted {
 		return nil

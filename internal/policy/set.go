@@ -18,14 +18,14 @@ type Cluster struct {
 // Set is the allowlists of a cluster, indexed so that a decision looks at few of them. It never changes.
 type Set struct {
 	cluster Cluster
-	// allowlists and injected are sorted by name, and so is every list in the indexes.
+	// allowlists and injected are sorted by name. The indexes hold places in allowlists.
 	allowlists, injected []*Allowlist
 	// byImage files each allowlist under a few bytes that every image of one of its entries must contain.
-	byImage map[string][]*Allowlist
+	byImage map[string][]int
 	// anyImage has those with an entry for which there are no such bytes.
-	anyImage []*Allowlist
+	anyImage []int
 	// byPartName files each under the names of its containers and volumes.
-	byPartName map[string][]*Allowlist
+	byPartName map[string][]int
 }
 
 // keyLength is how many bytes a key of byImage has.
@@ -33,49 +33,48 @@ const keyLength = 8
 
 // NewSet takes over the slice.
 func NewSet(allowlists []*Allowlist, cluster Cluster) *Set {
-	slices.SortFunc(allowlists, byName)
-	s := &Set{cluster: cluster, byImage: map[string][]*Allowlist{}, byPartName: map[string][]*Allowlist{}}
+	slices.SortFunc(allowlists, func(a, b *Allowlist) int { return cmp.Compare(a.Name, b.Name) })
+	s := &Set{cluster: cluster, byImage: map[string][]int{}, byPartName: map[string][]int{}}
 	for _, a := range allowlists {
 		if a.extensions.Injected {
 			s.injected = append(s.injected, a)
 			continue
 		}
+		place := len(s.allowlists)
 		s.allowlists = append(s.allowlists, a)
 		for i := range a.containers {
-			s.indexEntry(a, &a.containers[i])
+			s.indexEntry(place, &a.containers[i])
 		}
 		for _, listed := range a.ContainerImageDigests {
 			for _, digest := range listed.ImageDigests {
-				s.indexImage(a, digest)
+				s.indexImage(place, digest)
 			}
 		}
 		for _, v := range a.MatchingCriteria.Volumes {
-			s.byPartName[v.Name] = appendOnce(s.byPartName[v.Name], a)
+			s.byPartName[v.Name] = appendOnce(s.byPartName[v.Name], place)
 		}
 	}
 	return s
 }
 
-func byName(a, b *Allowlist) int { return cmp.Compare(a.Name, b.Name) }
-
-func appendOnce(list []*Allowlist, a *Allowlist) []*Allowlist {
-	if len(list) > 0 && list[len(list)-1] == a {
+func appendOnce(list []int, place int) []int {
+	if len(list) > 0 && list[len(list)-1] == place {
 		return list
 	}
-	return append(list, a)
+	return append(list, place)
 }
 
-func (s *Set) indexEntry(a *Allowlist, e *entry) {
-	s.byPartName[e.Name] = appendOnce(s.byPartName[e.Name], a)
+func (s *Set) indexEntry(place int, e *entry) {
+	s.byPartName[e.Name] = appendOnce(s.byPartName[e.Name], place)
 	if e.Image != "" {
-		s.indexImage(a, e.image.text)
+		s.indexImage(place, e.image.text)
 	}
 }
 
 // indexImage picks the part of the text that the fewest others are filed under.
-func (s *Set) indexImage(a *Allowlist, text string) {
+func (s *Set) indexImage(place int, text string) {
 	if len(text) < keyLength {
-		s.anyImage = appendOnce(s.anyImage, a)
+		s.anyImage = appendOnce(s.anyImage, place)
 		return
 	}
 	// Images differ most at their end.
@@ -85,7 +84,7 @@ func (s *Set) indexImage(a *Allowlist, text string) {
 			best = key
 		}
 	}
-	s.byImage[best] = appendOnce(s.byImage[best], a)
+	s.byImage[best] = appendOnce(s.byImage[best], place)
 }
 
 // mayKnowImages returns every allowlist that allows the image of one of the pod's containers, and perhaps some others.
@@ -101,8 +100,12 @@ func (s *Set) mayKnowImages(p *Pod, w *work) []*Allowlist {
 			}
 		}
 	}
-	slices.SortFunc(found, byName)
-	return slices.Compact(found)
+	slices.Sort(found)
+	allowlists := make([]*Allowlist, 0, len(found))
+	for _, place := range slices.Compact(found) {
+		allowlists = append(allowlists, s.allowlists[place])
+	}
+	return allowlists
 }
 
 // lookalikes yields all allowlists, some of them twice. Those that share the pod's rarest names come first.
@@ -114,19 +117,20 @@ func (s *Set) lookalikes(p *Pod) iter.Seq[*Allowlist] {
 	for _, v := range p.volumes {
 		names = append(names, v.Name)
 	}
-	var lists [][]*Allowlist
+	var lists [][]int
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		lists = append(lists, s.byPartName[name])
 	}
-	slices.SortStableFunc(lists, func(a, b []*Allowlist) int { return cmp.Compare(len(a), len(b)) })
+	slices.SortStableFunc(lists, func(a, b []int) int { return cmp.Compare(len(a), len(b)) })
 	return func(yield func(*Allowlist) bool) {
-		for _, list := range append(lists, s.allowlists) {
-			for _, a := range list {
-				if !yield(a) {
+		for _, list := range lists {
+			for _, place := range list {
+				if !yield(s.allowlists[place]) {
 					return
 				}
 			}
 		}
+		slices.Values(s.allowlists)(yield)
 	}
 }
 

@@ -131,12 +131,12 @@ func every[T any](items []T, holds func(T) bool) bool {
 }
 
 // allowsVolume reports whether one of the allowlist's volumes allows v.
-func (a *Allowlist) allowsVolume(v *volume, w *work) bool {
+func (a *Allowlist) allowsVolume(v *volume, level Level, w *work) bool {
 	listed := a.MatchingCriteria.Volumes
-	return w.spend(len(listed)) && slices.ContainsFunc(listed, func(allowed v1.Volume) bool { return allowed.Name == v.Name && a.volumeFits(v, allowed) })
+	return w.spend(len(listed)) && slices.ContainsFunc(listed, func(allowed v1.Volume) bool { return allowed.Name == v.Name && a.volumeFits(v, allowed, level) })
 }
 
-func (a *Allowlist) volumeFits(v *volume, allowed v1.Volume) bool {
+func (a *Allowlist) volumeFits(v *volume, allowed v1.Volume, level Level) bool {
 	nameOnly := allowed == v1.Volume{Name: v.Name}
 	switch {
 	case v.HostPath != nil:
@@ -153,10 +153,10 @@ func (a *Allowlist) volumeFits(v *volume, allowed v1.Volume) bool {
 	case v.PersistentVolumeClaim != nil:
 		limit := allowed.PersistentVolumeClaim
 		return limit != nil && readOnlyIfDemanded(v.PersistentVolumeClaim.ReadOnly, limit.ReadOnly)
-	case v.bringsOnlyData():
-		return nameOnly
+	case v.needsVolumeTypes(level):
+		return nameOnly && a.exempts(allowlist.VolumeTypes)
 	}
-	return nameOnly && a.exempts(allowlist.VolumeTypes)
+	return nameOnly
 }
 
 func readOnlyIfDemanded(readOnly, demanded bool) bool { return readOnly || !demanded }
@@ -181,6 +181,7 @@ func (v *volume) entry() v1.Volume {
 }
 
 // needsVolumeTypes reports whether the volume can only be listed by name, though it may bring a program.
-func (v *volume) needsVolumeTypes() bool {
-	return v.entry() == v1.Volume{Name: v.Name} && !v.bringsOnlyData()
+// An entry that was meant for an emptyDir would allow it too. GKE does, and so does its level.
+func (v *volume) needsVolumeTypes(level Level) bool {
+	return level != Autopilot && v.entry() == v1.Volume{Name: v.Name} && !v.bringsOnlyData()
 }

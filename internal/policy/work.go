@@ -32,6 +32,9 @@ type patternUse struct {
 
 func newWork() *work { return &work{left: maxSteps, results: map[patternUse]bool{}} }
 
+// renewed has all its steps again, and knows the same results.
+func (w *work) renewed() *work { return &work{left: maxSteps, results: w.results} }
+
 // spend reports whether there were that many steps left. If not, none are left afterwards.
 func (w *work) spend(steps int) bool {
 	w.left -= steps

@@ -55,6 +55,12 @@ func TestAPodPastTheLimitIsRefusedWithIt(t *testing.T) {
 			assertVerdict(t, decide(s, withContainers(corev1.Container{Image: "a", Args: c.asked})), c.cause)
 		})
 	}
+	t.Run("many sidecars with one long path", func(t *testing.T) {
+		sidecar := corev1.Container{Image: "registry.example/tracer", VolumeMounts: []corev1.VolumeMount{{Name: "proc"}}}
+		long := corev1.Volume{Name: "proc", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: strings.Repeat("/x", 500_000)}}}
+		p := NewPod(&corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: slices.Repeat([]corev1.Container{sidecar}, 5000), Volumes: []corev1.Volume{long}}})
+		assertVerdict(t, decide(set(t, tracerFile), p), pastLimit)
+	})
 	t.Run("containers that keep moving over", func(t *testing.T) {
 		s := only(withEntries(t, "a", slices.Repeat([]v1.Container{{Image: "a"}}, 3000)...))
 		assertVerdict(t, decide(s, withContainers(slices.Repeat([]corev1.Container{{Image: "a"}}, 3001)...)), pastLimit)

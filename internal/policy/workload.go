@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Workload is an object that is a pod or makes pods.
@@ -81,12 +82,20 @@ func ReadWorkload(kind schema.GroupKind, data []byte) (*Workload, error) {
 	if w.Template == nil {
 		w.Template = &corev1.PodTemplateSpec{}
 	}
-	// A StatefulSet's pods get a volume for each claim, in place of any of that name.
-	for _, claim := range spec.VolumeClaimTemplates {
-		volumes := slices.DeleteFunc(w.Template.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == claim.Name })
-		w.Template.Spec.Volumes = append(slices.Clip(volumes), corev1.Volume{
-			Name: claim.Name, VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{}},
+	addClaims(&w.Template.Spec, spec.VolumeClaimTemplates)
+	return w, nil
+}
+
+// addClaims gives a StatefulSet's pods a volume for each claim, in place of any of that name.
+func addClaims(spec *corev1.PodSpec, claims []metav1.PartialObjectMetadata) {
+	names := sets.New[string]()
+	for i := range claims {
+		names.Insert(claims[i].Name)
+	}
+	spec.Volumes = slices.DeleteFunc(spec.Volumes, func(v corev1.Volume) bool { return names.Has(v.Name) })
+	for _, name := range sets.List(names) {
+		spec.Volumes = append(spec.Volumes, corev1.Volume{
+			Name: name, VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{}},
 		})
 	}
-	return w, nil
 }

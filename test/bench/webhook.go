@@ -97,7 +97,7 @@ func (b *bench) webhookWith(n int) {
 		b.awaitVerdicts(namespace, images[n-1])
 	}
 	for _, kind := range podKinds {
-		podRow(fmt.Sprintf("%s, %d allowlists", kind.name, n), b.interleave(namespaces, kind, images))
+		podRows(fmt.Sprintf("%s, %d allowlists", kind.name, n), b.interleave(namespaces, kind, images))
 	}
 }
 
@@ -129,8 +129,8 @@ func (b *bench) awaitVerdicts(namespace, image string) {
 	}))
 }
 
-// interleave returns the median for each namespace. The order changes in each round, since a request pays for the garbage of the last.
-func (b *bench) interleave(namespaces []string, kind podKind, images []string) map[string]time.Duration {
+// interleave returns the times for each namespace. The order changes in each round, since a request pays for the garbage of the last.
+func (b *bench) interleave(namespaces []string, kind podKind, images []string) map[string][]time.Duration {
 	samples := map[string][]time.Duration{}
 	for range 200 * b.runs {
 		image := images[rand.IntN(len(images))]
@@ -138,18 +138,19 @@ func (b *bench) interleave(namespaces []string, kind podKind, images []string) m
 			samples[namespaces[i]] = append(samples[namespaces[i]], must(b.tryPod(namespaces[i], kind, image)))
 		}
 	}
-	medians := map[string]time.Duration{}
-	for namespace, times := range samples {
-		medians[namespace] = median(times)
-	}
-	return medians
+	return samples
 }
 
-func podRow(name string, times map[string]time.Duration) {
+func podRows(name string, samples map[string][]time.Duration) {
+	times, slow := map[string]time.Duration{}, map[string]time.Duration{}
+	for namespace, taken := range samples {
+		times[namespace], slow[namespace] = median(taken), percentile(taken, 0.99)
+	}
 	row(name, times[ourWebhook], "", duration{"no webhook", times[noWebhook]}, duration{"a filter that reads nothing", times[idleFilter]},
 		duration{"a webhook that does nothing", times[idleWebhook]}, duration{"Kyverno", times[kyverno]}, duration{"Gatekeeper", times[gatekeeper]})
 	added := func(namespace string) time.Duration { return max(0, times[namespace]-times[noWebhook]) }
 	row("The time that it adds", added(ourWebhook), "", duration{"Kyverno", added(kyverno)}, duration{"Gatekeeper", added(gatekeeper)})
+	row("Its p99", slow[ourWebhook], "", duration{"no webhook", slow[noWebhook]}, duration{"Kyverno", slow[kyverno]}, duration{"Gatekeeper", slow[gatekeeper]})
 }
 
 // guard has the API server send the pods of a namespace to a server on loopback.

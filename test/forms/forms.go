@@ -174,6 +174,8 @@ func Bad() map[string]Fault {
 		"merge cycle":      {"&a {<<: *a}", "limit of 32"},
 		"alias expansion":  {edit(`["8080"]`, "[&a "+strings.Repeat("x", 100000)+strings.Repeat(",*a", 30000)+"]"), "aliases expand the file past the limit"},
 		"nested aliases":   {laughs(), "aliases expand the file past the limit"},
+		"merging classes":  {edit(`"8080"`, `'^[`+strings.Repeat(`\pL`, 80000)+`]$'`), "patterns compile to more than the limit"},
+		"folded ranges":    {edit(`"8080"`, `'^(?i)[`+strings.Repeat(`B-\x{1E942}`, 20000)+`]$'`), "patterns compile to more than the limit"},
 		"pattern size":     {edit(`"8080"`, strings.Repeat(`"^x{1000}$",`, 300)), "patterns compile to more than the limit"},
 	}
 }

@@ -3,7 +3,6 @@ package scenarios
 import (
 	"fmt"
 	"net/http"
-	"slices"
 	"testing"
 	"time"
 
@@ -11,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -128,20 +128,54 @@ func TestAReplicaThatCannotConfirmItsViewAdmitsNothingByIt(t *testing.T) {
 	}
 }
 
-func TestKeepingTheViewCurrentNeverListsTheAllowlists(t *testing.T) {
+func TestKeepingTheViewCurrentDoesNotListTheAllowlists(t *testing.T) {
 	s := startEnforcing(t)
 	s.provide("a")
 	s.refuses(harness.Pod(enforced, "p", "two"), `pod "two"`)
+	var calls []harness.Call
+	count := func(verb string) (n int) {
+		calls = append(calls, s.api.TakeCalls()...)
+		for _, call := range calls {
+			if call == (harness.Call{Verb: verb, Group: "auto.gke.io", Resource: "workloadallowlists"}) {
+				n++
+			}
+		}
+		return n
+	}
 	s.api.TakeCalls()
 
 	// Other writes move the API server's version on, with no event. A short watch then shows that nothing was missed.
-	var calls []harness.Call
 	s.eventually(func(t *assert.CollectT) {
 		s.namespace("")
-		s.refuses(harness.Pod(enforced, "p", "two"), `pod "two"`)
-		calls = append(calls, s.api.TakeCalls()...)
-		assert.Contains(t, calls, harness.Call{Verb: "watch", Group: "auto.gke.io", Resource: "workloadallowlists"})
+		require.NoError(t, s.try(harness.Pod(enforced, "p", "one")))
+		assert.Positive(t, count("watch"))
 	})
+	outlastTheView()
 	require.NoError(t, s.try(harness.Pod(enforced, "p", "one")))
-	assert.Empty(t, slices.DeleteFunc(append(calls, s.api.TakeCalls()...), func(call harness.Call) bool { return call.Verb != "list" || call.Name != "" }))
+	assert.Zero(t, count("list"))
+
+	// Only a refusal that would have to wait for such a watch lists them.
+	calls = nil
+	for range 50 {
+		s.refuses(harness.Pod(enforced, "p", "two"), `pod "two"`)
+	}
+	assert.LessOrEqual(t, count("list"), count("watch")+1)
+}
+
+func TestAReplicaThatDoesNotLeadRecordsEventsToo(t *testing.T) {
+	clearLease(t)
+	s := startEnforcing(t, "--leader-elect")
+	s.enforceByStandby()
+	owner := s.parse(workload("apps/v1", "StatefulSet"))
+	owner.SetNamespace(s.namespace(""))
+	s.create(owner)
+	pod := harness.Pod(owner.GetNamespace(), "p", "one")
+	pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, owner.GroupVersionKind())}
+	for range 5 {
+		assertRefused(t, stack.Client.Create(s.ctx, pod), "violates autogke-disallow-privilege")
+	}
+	s.eventually(func(t *assert.CollectT) { assert.NotEmpty(t, s.events(owner)) })
+	events := s.events(owner)
+	assert.Len(t, events, 1)
+	assert.Contains(t, events[0], "PodRefused: no allowlist admits this pod: violates autogke-disallow-privilege")
 }

@@ -2,6 +2,9 @@ package scenarios
 
 import (
 	"context"
+	"crypto/tls"
+	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -178,4 +181,19 @@ func TestLabellingANamespaceWarnsOfItsPods(t *testing.T) {
 	assert.Contains(t, change("label", "allowlistsync.io/level=restricted"), "Warning: app: violates pod-security-restricted")
 	assert.NotContains(t, change("label", "other=label"), "Warning")
 	assert.NotContains(t, change("label", "allowlistsync.io/mode=off"), "Warning")
+}
+
+func TestAForgedReviewNamesNoPods(t *testing.T) {
+	s := startEnforcing(t)
+	victim := s.namespace("", "mode=off")
+	s.create(harness.Pod(victim, "secret-agent", "one"))
+	review := `{"request": {"kind": {"kind": "Namespace"}, "operation": "UPDATE", "object": {"metadata": {"name": "` + victim + `", "uid": "a-guess"}}}}`
+	forger := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
+	answer, err := forger.Post("https://"+s.manager.Webhook+"/warn", "application/json", strings.NewReader(review))
+	require.NoError(t, err)
+	defer answer.Body.Close()
+	body, err := io.ReadAll(answer.Body)
+	require.NoError(t, err)
+	assert.Contains(t, string(body), "there is no namespace with that name and UID")
+	assert.NotContains(t, string(body), "secret-agent")
 }

@@ -6,6 +6,7 @@ The webhooks of one configuration. This is a plain Go template, which the tests 
 
 The match conditions run in the API server, so they hold while the manager is down. They decide
 nothing: they only keep from the webhook what it is sure to allow, and a test holds them to that.
+This CEL has no variables, so [value].all(name, ...) gives a value a name.
 */ -}}
 - name: enforce.allowlistsync.io
   admissionReviewVersions: [v1]
@@ -29,16 +30,18 @@ nothing: they only keep from the webhook what it is sure to allow, and a test ho
     name: no-break-glass
     expression: >-
       !has(request.userInfo.groups) || !('allowlistsync:break-glass' in request.userInfo.groups)
-  - &pod-needs-review
-    name: may-need-an-allowlist
+  - &pod-has-changed
+    name: something-judged-is-new
     expression: >-
-      request.operation == 'CONNECT' || !(
-        request.operation == 'UPDATE' &&
-        object.metadata.?labels[?'cloud.google.com/matching-allowlist'] == oldObject.metadata.?labels[?'cloud.google.com/matching-allowlist'] &&
-        [object.spec, oldObject.spec].all(spec, spec.all(field,
-          field in ['activeDeadlineSeconds', 'affinity', 'nodeSelector', 'schedulingGates', 'terminationGracePeriodSeconds', 'tolerations'] ||
-          object.spec[?field] == oldObject.spec[?field]))
-        || [object].all(pod, {{ template "allowlistsync.harmless" . }}))
+      request.operation != 'UPDATE' ||
+      object.metadata.?labels[?'cloud.google.com/matching-allowlist'] != oldObject.metadata.?labels[?'cloud.google.com/matching-allowlist'] ||
+      [object.spec, oldObject.spec].exists(spec, spec.exists(field,
+        !(field in ['activeDeadlineSeconds', 'affinity', 'nodeSelector', 'schedulingGates', 'terminationGracePeriodSeconds', 'tolerations']) &&
+        object.spec[?field] != oldObject.spec[?field]))
+  - &pod-is-unusual
+    name: not-plainly-harmless
+    expression: >-
+      request.operation == 'CONNECT' || ![object].all(pod, {{ template "allowlistsync.harmless" . }})
 - name: warn.allowlistsync.io
   admissionReviewVersions: [v1]
   sideEffects: NoneOnDryRun
@@ -52,7 +55,7 @@ nothing: they only keep from the webhook what it is sure to allow, and a test ho
     - *not-our-own
     {{- template "allowlistsync.level" . }}
   rules: *pods
-  matchConditions: [*no-break-glass, *pod-needs-review]
+  matchConditions: [*no-break-glass, *pod-has-changed, *pod-is-unusual]
 - name: workloads.allowlistsync.io
   admissionReviewVersions: [v1]
   sideEffects: None
@@ -72,13 +75,15 @@ nothing: they only keep from the webhook what it is sure to allow, and a test ho
   - {operations: [CREATE, UPDATE], apiGroups: [argoproj.io], apiVersions: [v1alpha1], resources: [rollouts]}
   matchConditions:
   - *no-break-glass
-  - name: may-need-an-allowlist
+  - name: the-template-is-new
     expression: >-
-      [object.?template.or(object.?spec.?template).or(object.?spec.?jobTemplate.?spec.?template)].all(template,
-        template.hasValue() && !(
-        request.operation == 'UPDATE' &&
-        template == oldObject.?template.or(oldObject.?spec.?template).or(oldObject.?spec.?jobTemplate.?spec.?template)
-        || [template.value()].all(pod, {{ template "allowlistsync.harmless" . }})))
+      request.operation != 'UPDATE' ||
+      {{ template "allowlistsync.template" "object" }} !=
+      {{ template "allowlistsync.template" "oldObject" }}
+  - name: not-plainly-harmless
+    expression: >-
+      [{{ template "allowlistsync.template" "object" }}].all(template,
+        template.hasValue() && ![template.value()].all(pod, {{ template "allowlistsync.harmless" . }}))
 {{- if not .restricted }}
 - name: namespaces.allowlistsync.io
   admissionReviewVersions: [v1]
@@ -98,6 +103,7 @@ nothing: they only keep from the webhook what it is sure to allow, and a test ho
       object.metadata.?annotations[?'allowlistsync.io/allowlists'] != oldObject.metadata.?annotations[?'allowlistsync.io/allowlists']
 {{- end }}
 
+{{- /* A selector has no "or", so a level that is not known matches both configurations. They give the same verdict. */}}
 {{- define "allowlistsync.level" }}
     {{- if .restricted }}
     - {key: allowlistsync.io/level, operator: Exists}
@@ -106,6 +112,9 @@ nothing: they only keep from the webhook what it is sure to allow, and a test ho
     - {key: allowlistsync.io/level, operator: NotIn, values: [restricted]}
     {{- end }}
 {{- end }}
+
+{{- /* The pod template of any kind of workload, as an optional. */}}
+{{- define "allowlistsync.template" }}{{ . }}.?template.or({{ . }}.?spec.?template).or({{ . }}.?spec.?jobTemplate.?spec.?template){{ end }}
 
 {{- /* Whether a probe or a hook goes to the pod itself. */}}
 {{- define "allowlistsync.local" }}!has({{ . }}.?httpGet.host) && !has({{ . }}.?tcpSocket.host){{ end }}

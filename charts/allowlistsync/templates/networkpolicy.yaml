@@ -14,8 +14,11 @@ spec:
     from: {{- $from | default (list (dict "namespaceSelector" dict)) | toYaml | nindent 4 }}
   {{- end }}
   {{- if include "allowlistsync.enforcing" . }}
-  # The API server has no address that a policy could name.
+  # No selector names the API server, so this is open unless its addresses are given.
   - ports:
     - port: webhook
+    {{- with .Values.networkPolicy.webhookFrom }}
+    from: {{- toYaml . | nindent 4 }}
+    {{- end }}
   {{- end }}
 {{- end }}

@@ -9,8 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/allowlistsync/allowlistsync/internal/kubejson"
 )
 
 // Workload is an object that is a pod or makes pods.
@@ -57,7 +58,7 @@ func misspelt(kind schema.GroupKind) error {
 func ReadWorkload(kind schema.GroupKind, data []byte) (*Workload, error) {
 	if kind == (schema.GroupKind{Kind: "Pod"}) {
 		template := &corev1.PodTemplateSpec{}
-		return &Workload{Template: template}, json.Unmarshal(data, template)
+		return &Workload{Template: template}, kubejson.Unmarshal(data, template)
 	}
 	if !slices.Contains(controllerKinds, kind) {
 		return nil, misspelt(kind)
@@ -66,7 +67,7 @@ func ReadWorkload(kind schema.GroupKind, data []byte) (*Workload, error) {
 		Template *corev1.PodTemplateSpec `json:"template"`
 		Spec     controllerSpec          `json:"spec"`
 	}
-	if err := json.Unmarshal(data, &object); err != nil {
+	if err := kubejson.Unmarshal(data, &object); err != nil {
 		return nil, err
 	}
 	spec := &object.Spec

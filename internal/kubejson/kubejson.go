@@ -1,0 +1,25 @@
+// Package kubejson decodes Kubernetes objects that anybody may have written.
+package kubejson
+
+import (
+	"errors"
+	"regexp"
+
+	"github.com/go-json-experiment/json"
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// Parsing 1e-999999999 takes hours. The API server stores it as text in a custom resource, such as a Rollout.
+const maxQuantityLength = 128
+
+var hugeExponent = regexp.MustCompile(`[eE][-+]?\d{4}`)
+
+var boundQuantities = json.WithUnmarshalers(json.UnmarshalFunc(func(data []byte, quantity *resource.Quantity) error {
+	if len(data) > maxQuantityLength || hugeExponent.Match(data) {
+		return errors.New("the quantity has too many digits")
+	}
+	return quantity.UnmarshalJSON(data)
+}))
+
+// Unmarshal takes time in proportion to the data. Like the API server, it tells case apart and ignores unknown fields.
+func Unmarshal(data []byte, into any) error { return json.Unmarshal(data, into, boundQuantities) }

@@ -7,12 +7,14 @@
 //
 //   - start.go loads the cluster, and specs.go follows the synchronizers.
 //   - schedule.go runs scans (package scan) and records them (package ledger).
+//   - lookout.go looks for new files when a pod is refused, on whichever replica (relay.go).
 //   - write.go carries out the steps of package plan; observe.go confirms them.
 //   - report.go stores statuses (package status), and events.go tells of writes.
 package controllers
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -56,6 +58,7 @@ type Controller struct {
 	recorder events.EventRecorder
 	log      logr.Logger
 
+	relay *relay
 	inbox chan func()
 	// stopped is closed when nothing reads the inbox any more.
 	stopped chan struct{}
@@ -87,6 +90,7 @@ type Controller struct {
 	looks           map[string]time.Time
 	surveying       sets.Set[string]
 	checkingOrphans bool
+	lookout         lookout
 }
 
 // Setup adds a Controller to the manager. It runs only on the leader.
@@ -119,7 +123,10 @@ func Setup(mgr manager.Manager, store scan.Store, options Options) (*Controller,
 	if err := metrics.Registry.Register(statusCollector{mgr.GetCache(), mgr.Elected()}); err != nil {
 		return nil, err
 	}
-	return c, mgr.Add(c)
+	if c.relay, err = newRelay(mgr, c); err != nil {
+		return nil, err
+	}
+	return c, errors.Join(mgr.Add(c), mgr.Add(c.relay))
 }
 
 // Start runs the Controller until ctx ends.
@@ -137,6 +144,9 @@ func (c *Controller) Start(ctx context.Context) error {
 			failed <- err
 		}
 	})
+	if c.options.Lease != nil {
+		c.tasks.Go(func() { c.relay.hearStandbys(ctx) })
+	}
 	for {
 		select {
 		case <-ctx.Done():
@@ -165,6 +175,7 @@ func (c *Controller) settle() {
 	c.dueNames = sets.New[string]()
 
 	c.lookAgain(work.Buckets, now)
+	c.lookOutIfDue(now)
 	owners := c.dueOwners.Insert(work.Owners...)
 	c.dueOwners = sets.New[string]()
 	for owner := range owners {

@@ -8,11 +8,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
-	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 	"github.com/allowlistsync/allowlistsync/controllers/plan"
+	"github.com/allowlistsync/allowlistsync/internal/follow"
 )
 
 // load tells the Controller of every synchronizer and allowlist, now and as they
@@ -25,13 +25,13 @@ func (c *Controller) load(ctx context.Context) error {
 	}
 	c.catchUp(ctx, synchronizerResource, &v1.AllowlistSynchronizerList{})
 	c.catchUp(ctx, allowlistResource, &v1.WorkloadAllowlistList{})
-	err := follow(ctx, c, &v1.AllowlistSynchronizer{},
+	err := loadAll(ctx, c, &v1.AllowlistSynchronizer{},
 		func(s *v1.AllowlistSynchronizer, _ bool) { c.post(func() { c.synchronizerChanged(s) }) },
 		func(s *v1.AllowlistSynchronizer) { c.post(func() { c.synchronizerDeleted(s.Name) }) })
 	if err != nil {
 		return err
 	}
-	err = follow(ctx, c, &v1.WorkloadAllowlist{},
+	err = loadAll(ctx, c, &v1.WorkloadAllowlist{},
 		func(a *v1.WorkloadAllowlist, inherited bool) {
 			installed := plan.Inspect(a)
 			c.post(func() { c.allowlistChanged(installed, inherited) })
@@ -48,27 +48,14 @@ func (c *Controller) load(ctx context.Context) error {
 	return nil
 }
 
-// follow passes on each change to a kind, and returns once those that exist have been passed on.
-func follow[T client.Object](ctx context.Context, c *Controller, kind T, changed func(object T, initial bool), deleted func(T)) error {
-	informer, err := c.cache.GetInformer(ctx, kind)
-	if err != nil {
-		return err
-	}
-	registration, err := informer.AddEventHandler(toolscache.ResourceEventHandlerDetailedFuncs{
-		AddFunc:    func(object any, initial bool) { changed(object.(T), initial) },
-		UpdateFunc: func(_, object any) { changed(object.(T), false) },
-		DeleteFunc: func(object any) {
-			if missed, ok := object.(toolscache.DeletedFinalStateUnknown); ok {
-				object = missed.Obj
-			}
-			deleted(object.(T))
-		},
-	})
+// loadAll passes on each change to a kind, and returns once those that exist have been passed on.
+func loadAll[T client.Object](ctx context.Context, c *Controller, kind T, changed func(object T, initial bool), deleted func(T)) error {
+	loaded, err := follow.Changes(ctx, c.cache, kind, changed, deleted)
 	if err != nil {
 		return err
 	}
 	select {
-	case <-registration.HasSyncedChecker().Done():
+	case <-loaded:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()

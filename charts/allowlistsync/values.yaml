@@ -24,6 +24,11 @@ emulator:
   storageHost: ""
   pubsubHost: ""
 
+gate:
+  enabled: true
+  details: false
+  clusterNames: []
+
 enforcement:
   enabled: true
   certManager: false

@@ -16,6 +16,7 @@ import (
 	"github.com/allowlistsync/allowlistsync/gcs"
 	"github.com/allowlistsync/allowlistsync/internal/admission"
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
+	"github.com/allowlistsync/allowlistsync/internal/gate/server"
 	"github.com/allowlistsync/allowlistsync/internal/policy"
 )
 
@@ -31,7 +32,7 @@ type options struct {
 	subscription   string
 
 	observeOnly    bool
-	gateAddress    string
+	gate           server.Options
 	metricsAddress string
 	metricsSecure  bool
 	probeAddress   string
@@ -63,7 +64,9 @@ func (o *options) flags() *pflag.FlagSet {
 	f.DurationVar(&o.sync.OrphanGrace, "orphan-grace", 30*time.Second, "How long allowlists outlive their deleted synchronizer.")
 	f.DurationVar(&o.sync.RemovalDeadline, "removal-deadline", 30*time.Second, "The longest that a withdrawn allowlist waits for a possible successor before it is deleted.")
 	f.BoolVar(&o.observeOnly, "observe-only", false, "Serve the gate and sync nothing. For GKE, where Google's controller syncs.")
-	f.StringVar(&o.gateAddress, "gate-bind-address", ":8082", "Where to serve the gate; 0 turns it off.")
+	f.StringVar(&o.gate.Address, "gate-bind-address", ":8082", "Where to serve the gate; 0 turns it off.")
+	f.BoolVar(&o.gate.Details, "gate-details", false, "Let the gate's anonymous callers see names and reasons.")
+	f.StringSliceVar(&o.gate.Fleet.Names, "cluster-names", nil, "This cluster's other names and URLs in Argo CD, comma-separated.")
 	f.StringVar(&o.metricsAddress, "metrics-bind-address", ":8443", "Where to serve /metrics; 0 turns it off.")
 	f.BoolVar(&o.metricsSecure, "metrics-secure", true, "Serve metrics over HTTPS with Kubernetes authentication.")
 	f.StringVar(&o.probeAddress, "health-probe-bind-address", ":8081", "Where to serve /healthz and /readyz; 0 turns it off.")

@@ -16,8 +16,12 @@ func setupSync(ctx context.Context, mgr manager.Manager, o *options) error {
 		return err
 	}
 	controller, err := controllers.Setup(mgr, store, o.sync)
-	if err != nil || o.subscription == "" {
+	if err != nil {
 		return err
+	}
+	o.webhook.OnObjection = controller.LookForNewFiles
+	if o.subscription == "" {
+		return nil
 	}
 	// Like the controller this runs only on the leader, so a standby takes no messages from it.
 	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {

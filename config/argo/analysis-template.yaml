@@ -1,5 +1,6 @@
 # An analysis that succeeds once a Rollout's gate is open, and fails if it is
-# still closed after about ten minutes.
+# still closed after about ten minutes. It needs Argo Rollouts 1.8 or later, for
+# failureLimit: -1 and consecutiveSuccessLimit.
 apiVersion: argoproj.io/v1alpha1
 kind: ClusterAnalysisTemplate
 metadata:
@@ -17,6 +18,8 @@ spec:
     # A closed gate is a failed measurement. Any number may fail; one success is enough.
     failureLimit: -1
     consecutiveSuccessLimit: 1
+    # So may errors, while the operator restarts or is upgraded. By default the fifth in a row aborts the Rollout.
+    consecutiveErrorLimit: 600
     successCondition: result == true
     provider:
       web:

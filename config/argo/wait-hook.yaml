@@ -1,10 +1,13 @@
-# A Helm hook that holds a release until a synchronizer is Ready. Argo CD runs it
-# as a PreSync hook. Set the image, the synchronizer's name and the binding's
-# namespace, and give the synchronizer a hook weight below 10.
+# A template for a Helm chart: a hook that holds the release until a synchronizer is
+# Ready. Argo CD runs it as a PreSync hook. Set the image and the synchronizer's
+# name, and give the synchronizer a hook weight below 10.
+{{- /* Every chart that copies this gets objects of its own, also in one namespace or one release. */}}
+{{- $name := printf "allowlist-wait-%s" (printf "%s/%s/%s" .Release.Namespace .Release.Name .Template.Name | sha256sum | trunc 16) }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: allowlist-wait
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
   annotations:
     helm.sh/hook: pre-install,pre-upgrade,pre-rollback
     helm.sh/hook-weight: "9"
@@ -12,7 +15,7 @@ metadata:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: allowlist-wait
+  name: {{ $name }}
   annotations:
     helm.sh/hook: pre-install,pre-upgrade,pre-rollback
     helm.sh/hook-weight: "9"
@@ -24,23 +27,24 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: allowlist-wait
+  name: {{ $name }}
   annotations:
     helm.sh/hook: pre-install,pre-upgrade,pre-rollback
     helm.sh/hook-weight: "9"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
-  name: allowlist-wait
+  name: {{ $name }}
 subjects:
 - kind: ServiceAccount
-  name: allowlist-wait
-  namespace: default
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
 ---
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: allowlist-wait
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
   annotations:
     helm.sh/hook: pre-install,pre-upgrade,pre-rollback
     helm.sh/hook-weight: "10"
@@ -49,7 +53,7 @@ spec:
   backoffLimit: 0
   template:
     spec:
-      serviceAccountName: allowlist-wait
+      serviceAccountName: {{ $name }}
       restartPolicy: Never
       securityContext:
         runAsNonRoot: true

@@ -8,8 +8,11 @@ rules:
   - ""
   resources:
   - namespaces
+  - podtemplates
   verbs:
   - get
+  - list
+  - watch
 - apiGroups:
   - ""
   resources:
@@ -17,13 +20,6 @@ rules:
   verbs:
   - get
   - list
-- apiGroups:
-  - ""
-  resources:
-  - podtemplates
-  verbs:
-  - list
-  - watch
 - apiGroups:
   - admissionregistration.k8s.io
   resources:
@@ -56,12 +52,6 @@ rules:
   - apps
   resources:
   - deployments
-  verbs:
-  - list
-  - watch
-- apiGroups:
-  - apps
-  resources:
   - replicasets
   verbs:
   - get
@@ -153,3 +143,13 @@ rules:
   - create
   - get
   - update
+- apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - allowlistsync-refusals
+  resources:
+  - leases
+  verbs:
+  - list
+  - patch
+  - watch

@@ -4,8 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
 	"github.com/allowlistsync/allowlistsync/internal/store"
 )
@@ -81,13 +79,7 @@ func commonDirectory(a, b string) string {
 // Surveyed records a survey's objects. Those synchronizers scan that select one
 // which is not known; the others count as having listed.
 func (l *Ledger) Surveyed(survey *Survey, objects []store.Object, began time.Time) {
-	haveNews := sets.New[string]()
-	for _, object := range objects {
-		f := l.world.Files[allowlist.Source{Bucket: survey.Bucket, Path: allowlist.Path(object.Name)}]
-		if f == nil || f.Read == nil || f.Read.Revision != object.Revision {
-			haveNews.Insert(l.Selecting(survey.Bucket, object.Name)...)
-		}
-	}
+	haveNews := l.selectingUnknown(survey.Bucket, objects)
 	for _, owner := range survey.Owners {
 		switch a := l.accounts[owner]; {
 		case a == nil:

@@ -33,6 +33,7 @@ type reviewer struct {
 	recorder *recorder
 	// ownNamespace is left alone, so that the operator can always be repaired.
 	ownNamespace string
+	onObjection  func()
 	lanes        lanes
 }
 
@@ -68,8 +69,8 @@ type finding struct {
 	owner *metav1.OwnerReference
 }
 
-// handler reviews requests in one mode. The API server picks it by the namespace's label.
-// Pods and connections are refused only if enforce is set, and anything else never is.
+// handler reviews requests in one mode. The API server picks it by the namespace's labels,
+// so a workload comes to the one with enforce set only where workloads are to be refused.
 func (rv *reviewer) handler(enforce bool) endpoint {
 	return func(ctx context.Context, r *request) response {
 		if r.Namespace == rv.ownNamespace || slices.Contains(r.UserInfo.Groups, BreakGlassGroup) {
@@ -77,13 +78,11 @@ func (rv *reviewer) handler(enforce bool) endpoint {
 		}
 		kind, review := rv.route(r)
 		found, err := review(ctx, r)
-		decided, answer := respond(found, err, enforce && kind.canBeRefused())
+		decided, answer := respond(found, err, enforce)
 		rv.report(r, kind, decided, found, err)
 		return answer
 	}
 }
-
-func (k requestKind) canBeRefused() bool { return k == podRequest || k == connectRequest }
 
 func (rv *reviewer) route(r *request) (requestKind, func(context.Context, *request) (finding, error)) {
 	switch {

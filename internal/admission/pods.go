@@ -58,13 +58,18 @@ func (rv *reviewer) reviewWorkload(ctx context.Context, r *request) (finding, er
 }
 
 func (rv *reviewer) admit(ctx context.Context, namespace string, pod *policy.Pod, headline string) (finding, error) {
-	return rv.judgeUnlessOrdinary(ctx, namespace, pod, func(view inforce.View) finding {
+	found, err := rv.judgeUnlessOrdinary(ctx, namespace, pod, func(view inforce.View) finding {
 		verdict := view.Allowlists.Decide(pod, view.Namespace, time.Now())
 		if verdict.Admitted {
 			return finding{allowlist: verdict.Allowlist, injected: verdict.Injected}
 		}
 		return finding{objections: append([]string{headline}, verdict.Explain()...)}
 	})
+	if len(found.objections) > 0 {
+		// Its allowlist may be in the bucket already.
+		rv.onObjection()
+	}
+	return found, err
 }
 
 // judgeUnlessOrdinary lets a pod that needs no allowlist pass, whatever is known of the allowlists.

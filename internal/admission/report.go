@@ -1,8 +1,6 @@
 package admission
 
 import (
-	"strings"
-
 	"k8s.io/utils/ptr"
 
 	"github.com/allowlistsync/allowlistsync/internal/text"
@@ -26,7 +24,7 @@ func (rv *reviewer) report(r *request, kind requestKind, decided decision, found
 		rv.log.Error(err, "Cannot review the request", values...)
 		return
 	}
-	reason := oneLine(found.objections)
+	reason := text.OneLine(found.objections)
 	message, eventReason := "Warned", "PodWouldBeRefused"
 	if decided == refused {
 		message, eventReason = "Refused", "PodRefused"
@@ -35,15 +33,4 @@ func (rv *reviewer) report(r *request, kind requestKind, decided decision, found
 	if found.owner != nil && !dryRun {
 		rv.recorder.record(r.Namespace, *found.owner, eventReason, reason)
 	}
-}
-
-func oneLine(lines []string) string {
-	var joined strings.Builder
-	for i, line := range lines {
-		if i > 0 && !strings.HasSuffix(lines[i-1], ":") {
-			joined.WriteString(";")
-		}
-		joined.WriteString(" " + strings.TrimSpace(line))
-	}
-	return strings.TrimSpace(joined.String())
 }

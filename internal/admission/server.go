@@ -29,6 +29,8 @@ type Options struct {
 	SelfSign         bool
 	// Namespace is the manager's own.
 	Namespace string
+	// OnObjection is called for each pod or workload that no allowlist admits. It must not block.
+	OnObjection func()
 }
 
 // Setup has every replica serve the webhook. config must let a replica that does not lead write Events.
@@ -44,7 +46,7 @@ func Setup(ctx context.Context, mgr manager.Manager, config *rest.Config, source
 	}
 	log := mgr.GetLogger().WithName("webhook")
 	rv := &reviewer{
-		source: source, api: api, log: log, ownNamespace: o.Namespace,
+		source: source, api: api, log: log, ownNamespace: o.Namespace, onObjection: o.OnObjection,
 		recorder: &recorder{api: api, log: log, instance: instanceName(), told: utilcache.NewExpiring()},
 	}
 	// The API server speaks only HTTP/1.1 to a Service, and HTTP/2 gives any pod more ways to flood the port.

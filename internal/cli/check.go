@@ -28,8 +28,22 @@ type workloadVerdict struct {
 	policy.Verdict
 }
 
+const filenameUsage = "A file or directory of workloads, or - for standard input; may be repeated"
+
+func addMirrorFlag(cmd *cobra.Command, values *[]string) {
+	cmd.Flags().StringArrayVar(values, "image-mirror", nil, "`PREFIX=UPSTREAM`, as on the manager; may be repeated")
+}
+
+func parseMirrors(values []string) ([]policy.Mirror, error) {
+	mirrors, err := policy.ParseMirrors(values)
+	if err != nil {
+		return nil, fmt.Errorf("--image-mirror: %w", err)
+	}
+	return mirrors, nil
+}
+
 func addFilenameFlag(cmd *cobra.Command, paths *[]string) {
-	cmd.Flags().StringArrayVarP(paths, "filename", "f", nil, "A file or directory of workloads, or - for standard input; may be repeated")
+	cmd.Flags().StringArrayVarP(paths, "filename", "f", nil, filenameUsage)
 	_ = cmd.MarkFlagRequired("filename")
 }
 
@@ -74,7 +88,7 @@ uses the cluster's allowlists, and the level and grants of each workload's names
 	cmd.Flags().StringArrayVar(&o.allowlists, "allowlist", nil, "A file or directory of allowlists, or -; may be repeated")
 	cmd.Flags().StringVar(&o.kubeVersion, "kube-version", "", "The Kubernetes version to compare minGKEVersion with, in place of the cluster's")
 	cmd.Flags().Var(&o.level, "level", "baseline, restricted or autopilot, in place of the namespace's; with --allowlist the default is baseline")
-	cmd.Flags().StringArrayVar(&o.mirrors, "image-mirror", nil, "`PREFIX=UPSTREAM`, as on the manager; may be repeated")
+	addMirrorFlag(cmd, &o.mirrors)
 	return cmd
 }
 
@@ -125,8 +139,8 @@ func (a *app) check(ctx context.Context, o checkOptions) error {
 
 // cluster takes the version of the real one, unless that is empty or a flag overrides it.
 func (o *checkOptions) cluster(kubeVersion string) (cluster policy.Cluster, err error) {
-	if cluster.Mirrors, err = policy.ParseMirrors(o.mirrors); err != nil {
-		return cluster, fmt.Errorf("--image-mirror: %w", err)
+	if cluster.Mirrors, err = parseMirrors(o.mirrors); err != nil {
+		return cluster, err
 	}
 	if kubeVersion = cmp.Or(o.kubeVersion, kubeVersion); kubeVersion == "" {
 		return cluster, nil

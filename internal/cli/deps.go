@@ -2,13 +2,11 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -30,7 +28,8 @@ type dependency struct {
 }
 
 func (a *app) depsCommand() *cobra.Command {
-	return &cobra.Command{
+	var clusterNames []string
+	cmd := &cobra.Command{
 		Use:   "deps [NAME]",
 		Short: "Show what depends on each synchronizer and its allowlists",
 		Long: `Show each synchronizer, its allowlists and the Argo objects that need them:
@@ -42,12 +41,11 @@ what would break if a path were removed. It reads all namespaces unless -n names
 			if err != nil {
 				return err
 			}
-			world := &snapshot{ctx: cmd.Context(), client: client, namespace: *a.kube.Namespace}
-			world.load(append([]gate.Kind{gate.Synchronizer, gate.Allowlist}, gate.ArgoKinds...)...)
-			if err := cmp.Or(explainList(gate.Synchronizer, world.kinds[gate.Synchronizer].err), explainList(gate.Allowlist, world.kinds[gate.Allowlist].err)); err != nil {
+			survey := gate.NewSurvey(cmd.Context(), client, *a.kube.Namespace, clusterNames)
+			if err := cmp.Or(explainList(gate.Synchronizer, survey.Lists[gate.Synchronizer].Err), explainList(gate.Allowlist, survey.Lists[gate.Allowlist].Err)); err != nil {
 				return err
 			}
-			tree, unknown := dependencies(world)
+			tree, unknown := dependencies(survey)
 			if len(args) == 1 {
 				tree = slices.DeleteFunc(tree, func(d dependency) bool { return d.Kind != gate.Synchronizer || d.Name != args[0] })
 				if len(tree) == 0 {
@@ -57,54 +55,17 @@ what would break if a path were removed. It reads all namespaces unless -n names
 			if len(unknown) > 0 {
 				a.notify("warning: these may need more than is shown: %s", text.First(unknown, 5, "; "))
 			}
-			return errors.Join(emit(a, tree, printTree), world.incomplete())
+			return errors.Join(emit(a, tree, printTree), incomplete(survey))
 		},
 	}
-}
-
-// snapshot is a gate.World made of one list of each kind.
-type snapshot struct {
-	ctx       context.Context
-	client    *gate.Client
-	namespace string
-	kinds     map[gate.Kind]*listed
-}
-
-type listed struct {
-	*gate.Scope
-	objects []*gate.Object
-	err     error
-}
-
-func (s *snapshot) load(kinds ...gate.Kind) {
-	if s.kinds == nil {
-		s.kinds = map[gate.Kind]*listed{}
-	}
-	var lists sync.WaitGroup
-	for _, kind := range kinds {
-		l, scope := &listed{}, gate.Ref{Kind: kind}
-		if s.kinds[kind] = l; kind.Namespaced() {
-			scope.Namespace = s.namespace
-		}
-		lists.Go(func() {
-			l.objects, l.err = s.client.List(s.ctx, scope)
-			l.Scope = gate.NewScope(l.objects, l.err)
-		})
-	}
-	lists.Wait()
-}
-
-func (s *snapshot) Scope(ref gate.Ref) *gate.Scope {
-	if s.kinds[ref.Kind] == nil {
-		s.load(ref.Kind)
-	}
-	return s.kinds[ref.Kind].Scope
+	addClusterNamesFlag(cmd, &clusterNames)
+	return cmd
 }
 
 // incomplete is an error if some kind is installed and could not be read.
-func (s *snapshot) incomplete() error {
-	for _, kind := range slices.Sorted(maps.Keys(s.kinds)) {
-		if err := s.kinds[kind].err; err != nil && !apierrors.IsNotFound(err) {
+func incomplete(survey *gate.Survey) error {
+	for _, kind := range slices.Sorted(maps.Keys(survey.Lists)) {
+		if err := survey.Lists[kind].Err; err != nil && !apierrors.IsNotFound(err) {
 			return fmt.Errorf("the tree is incomplete: %w", err)
 		}
 	}
@@ -113,11 +74,11 @@ func (s *snapshot) incomplete() error {
 
 // dependencies returns the synchronizers, then the allowlists that belong to
 // none, then what is needed and missing; and what could not be judged.
-func dependencies(world *snapshot) (tree []dependency, unknown []string) {
+func dependencies(survey *gate.Survey) (tree []dependency, unknown []string) {
 	neededBy := map[gate.Ref][]gate.Ref{}
 	for _, kind := range gate.ArgoKinds {
-		for _, o := range world.kinds[kind].objects {
-			for _, r := range gate.Evaluate(world, o.Ref).Requirements {
+		for _, o := range survey.Lists[kind].Objects {
+			for _, r := range survey.Requirements(o.Ref) {
 				switch {
 				case r.Kind.Namespaced() || r.Reason == gate.Templated || r.Reason == gate.InvalidName:
 					unknown = append(unknown, o.String()+": "+r.Explain())
@@ -129,11 +90,11 @@ func dependencies(world *snapshot) (tree []dependency, unknown []string) {
 	}
 
 	tree, at := []dependency{}, map[string]int{}
-	for i, s := range world.kinds[gate.Synchronizer].objects {
+	for i, s := range survey.Lists[gate.Synchronizer].Objects {
 		tree, at[v1.OwnerID(s.Name)] = append(tree, dependency{Ref: s.Ref, State: stateOf(s), NeededBy: neededBy[s.Ref]}), i
 		delete(neededBy, s.Ref)
 	}
-	for _, a := range world.kinds[gate.Allowlist].objects {
+	for _, a := range survey.Lists[gate.Allowlist].Objects {
 		node := dependency{Ref: a.Ref, Source: a.Source, NeededBy: neededBy[a.Ref]}
 		delete(neededBy, a.Ref)
 		var owners []string

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,13 +25,16 @@ type rules struct {
 	namespaces  map[string]policy.Namespace
 }
 
-// grantingAll returns namespaces that grant every allowlist.
-func grantingAll(names []string, level policy.Level) map[string]policy.Namespace {
+func alike(names []string, namespace func(name string) policy.Namespace) map[string]policy.Namespace {
 	namespaces := map[string]policy.Namespace{}
 	for _, name := range names {
-		namespaces[name] = policy.Namespace{Name: name, Level: level, Grants: allowlist.Names{"*"}}
+		namespaces[name] = namespace(name)
 	}
 	return namespaces
+}
+
+func grantingAll(name string) policy.Namespace {
+	return policy.Namespace{Name: name, Level: policy.Baseline, Grants: allowlist.Names{"*"}}
 }
 
 func (a *app) rulesInFiles(paths, namespaces []string) (rules, error) {
@@ -52,7 +54,7 @@ func (a *app) rulesInFiles(paths, namespaces []string) (rules, error) {
 		}
 	}
 	compiled, err := inParallel(objects, policy.Compile)
-	return rules{allowlists: compiled, namespaces: grantingAll(namespaces, policy.Baseline)}, err
+	return rules{allowlists: compiled, namespaces: alike(namespaces, grantingAll)}, err
 }
 
 // rulesInCluster returns what the cluster's admission goes by.
@@ -75,24 +77,13 @@ func (a *app) rulesInCluster(ctx context.Context, namespaces []string) (rules, e
 	}
 	found := rules{kubeVersion: info.GitVersion}
 	if google {
-		found.allowlists, err = inParallel(list.Items, compileAsGKE)
-		found.namespaces = grantingAll(namespaces, policy.Autopilot)
-		return found, err
+		found.allowlists, _ = inParallel(list.Items, func(item v1.WorkloadAllowlist) (*policy.Allowlist, error) { return inforce.CompileAsGKE(&item), nil })
+		found.namespaces = alike(namespaces, inforce.GKENamespace)
+		return found, nil
 	}
 	found.allowlists = a.counting(list.Items)
 	found.namespaces, err = readNamespaces(ctx, client, namespaces)
 	return found, err
-}
-
-// compileAsGKE leaves out what only this operator reads: its annotations, and the values of variables.
-func compileAsGKE(a v1.WorkloadAllowlist) (*policy.Allowlist, error) {
-	a.Annotations = map[string]string{v1.NoConnectAnnotation: a.Annotations[v1.NoConnectAnnotation]}
-	for _, c := range slices.Concat(a.MatchingCriteria.Containers, a.MatchingCriteria.InitContainers) {
-		for i := range c.Env {
-			c.Env[i].Value = ""
-		}
-	}
-	return policy.Compile(&a)
 }
 
 func (a *app) counting(installed []v1.WorkloadAllowlist) (counting []*policy.Allowlist) {

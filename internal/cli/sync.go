@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -30,12 +31,7 @@ poll, which may be ten minutes away.`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeTarget(false),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
-			defer cancel()
-			synced, err := a.sync(ctx, args[0])
-			if err != nil && ctx.Err() != nil {
-				return no{fmt.Errorf("timed out after %s: %s has not synced; is its controller running?", timeout, args[0])}
-			}
+			synced, err := a.sync(cmd.Context(), args[0], timeout)
 			if err != nil {
 				return err
 			}
@@ -46,16 +42,20 @@ poll, which may be ten minutes away.`,
 			return no{fmt.Errorf("%s is not Ready", status.Name)}
 		},
 	}
-	cmd.Flags().DurationVar(&timeout, "timeout", 5*time.Minute, "How long to wait for the result")
+	cmd.Flags().DurationVar(&timeout, "timeout", 0, "How long to wait for the result; the default is 5m, and 15m on GKE")
 	return cmd
 }
 
-func (a *app) sync(ctx context.Context, name string) (*v1.AllowlistSynchronizer, error) {
+// Google polls every ten minutes, and then still has to sync.
+const syncTimeout, googleSyncTimeout = 5 * time.Minute, 15 * time.Minute
+
+// sync takes a timeout of 0 for the default.
+func (a *app) sync(ctx context.Context, name string, timeout time.Duration) (*v1.AllowlistSynchronizer, error) {
 	client, err := a.client()
 	if err != nil {
 		return nil, err
 	}
-	before, err := fetch[v1.AllowlistSynchronizer](ctx, client.Request("GET", synchronizers).Name(name))
+	before, err := fetch[v1.AllowlistSynchronizer](ctx, client.Request("GET", synchronizers).Name(name).Timeout(cmp.Or(timeout, loadTimeout)))
 	if err != nil {
 		return nil, err
 	}
@@ -63,12 +63,29 @@ func (a *app) sync(ctx context.Context, name string) (*v1.AllowlistSynchronizer,
 	if err != nil {
 		return nil, err
 	}
+	await := requestSync
 	if google {
-		a.notify("This cluster's controller takes no sync requests. Waiting for its next poll.")
-		return follow(ctx, client, before, func(s *v1.AllowlistSynchronizer) bool {
-			return !s.Status.LastSyncAttempt.Equal(before.Status.LastSyncAttempt)
-		})
+		timeout, await = cmp.Or(timeout, googleSyncTimeout), awaitPoll
+		a.notify("This cluster's controller takes no sync requests. Waiting for its next poll, for up to %s.", timeout)
 	}
+	timeout = cmp.Or(timeout, syncTimeout)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	synced, err := await(ctx, client, before)
+	if err != nil && ctx.Err() != nil {
+		return nil, no{fmt.Errorf("timed out after %s: %s has not synced; is its controller running?", timeout, name)}
+	}
+	return synced, err
+}
+
+func awaitPoll(ctx context.Context, client *gate.Client, before *v1.AllowlistSynchronizer) (*v1.AllowlistSynchronizer, error) {
+	return follow(ctx, client, before, func(s *v1.AllowlistSynchronizer) bool {
+		return !s.Status.LastSyncAttempt.Equal(before.Status.LastSyncAttempt)
+	})
+}
+
+func requestSync(ctx context.Context, client *gate.Client, before *v1.AllowlistSynchronizer) (*v1.AllowlistSynchronizer, error) {
+	name := before.Name
 	if before.Suspended() {
 		return nil, no{fmt.Errorf("%s is suspended; to resume it, run: kubectl annotate allowlistsynchronizer/%[1]s %s-", name, v1.SuspendAnnotation)}
 	}

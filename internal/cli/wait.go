@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/allowlistsync/allowlistsync/internal/gate"
@@ -25,32 +27,79 @@ type targetAnswer struct {
 	gate.Answer
 }
 
+type waitOptions struct {
+	timeout            time.Duration
+	manifests, mirrors []string
+	fleet              gate.Fleet
+	fleetKubeconfig    string
+}
+
+func addClusterNamesFlag(cmd *cobra.Command, names *[]string) {
+	cmd.Flags().StringSliceVar(names, "cluster-names", nil, "This cluster's other names and URLs in Argo CD, comma-separated")
+}
+
 func (a *app) waitCommand() *cobra.Command {
-	var timeout time.Duration
+	var o waitOptions
 	cmd := &cobra.Command{
-		Use:   "wait TARGET...",
+		Use:   "wait [TARGET...] [-f WORKLOADS]",
 		Short: "Wait until everything that the targets need is there",
 		Long: `Wait until everything that the targets need is there.
 
 A target is a synchronizer's name, or allowlist/NAME, application/NAME,
-applicationset/NAME or rollout/NAME. It need not exist yet. The wait ends early
-if a synchronizer is stalled or a kind may not be read.`,
-		Example:           "  kubectl allowlist wait my-agent allowlist/my-agent-v2 --timeout=2m\n  kubectl allowlist wait -n argocd application/monitoring",
-		Args:              cobra.MinimumNArgs(1),
+applicationset/NAME or rollout/NAME. It need not exist yet. With -f, it also waits
+until the pods of those workloads would be admitted. The wait ends early if a
+synchronizer is stalled or a kind may not be read.`,
+		Example: `  kubectl allowlist wait my-agent allowlist/my-agent-v2 --timeout=2m
+  kubectl allowlist wait -n argocd application/monitoring --fleet-kubeconfig=spokes.yaml
+  helm template ./chart | kubectl allowlist wait -n monitoring -f -`,
 		ValidArgsFunction: a.completeTarget(true),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			refs := make([]gate.Ref, len(args))
-			for i, arg := range args {
-				var err error
-				if refs[i], err = a.parseTarget(arg); err != nil {
-					return err
-				}
-			}
-			return a.wait(cmd.Context(), refs, timeout)
-		},
+		RunE:              func(cmd *cobra.Command, args []string) error { return a.wait(cmd.Context(), args, o) },
 	}
-	cmd.Flags().DurationVar(&timeout, "timeout", 5*time.Minute, "How long to wait; 0 checks once")
+	cmd.Flags().DurationVar(&o.timeout, "timeout", 5*time.Minute, "How long to wait; 0 checks once")
+	cmd.Flags().StringArrayVarP(&o.manifests, "filename", "f", nil, filenameUsage)
+	addMirrorFlag(cmd, &o.mirrors)
+	addClusterNamesFlag(cmd, &o.fleet.Names)
+	cmd.Flags().StringVar(&o.fleetKubeconfig, "fleet-kubeconfig", "", "A kubeconfig with a context for each other cluster that Argo CD deploys to")
 	return cmd
+}
+
+// targets returns what to wait for. The workloads among that are not read from the cluster.
+func (a *app) targets(args, manifests []string) (refs []gate.Ref, workloads []*gate.Object, err error) {
+	if len(args) == 0 && len(manifests) == 0 {
+		return nil, nil, errors.New("name a target, or give workloads with -f")
+	}
+	for _, arg := range args {
+		ref, err := a.parseTarget(arg)
+		if err != nil {
+			return nil, nil, err
+		}
+		refs = append(refs, ref)
+	}
+	if len(manifests) == 0 {
+		return refs, nil, nil
+	}
+	found, err := a.readWorkloads(manifests)
+	fallback, taken := a.namespace(), sets.New(refs...)
+	for _, w := range found {
+		ref := gate.Ref{Kind: gate.Kind(w.Kind), Namespace: cmp.Or(w.Namespace, fallback), Name: w.Name}
+		// Two workloads of one name must not stand in for each other.
+		for n := 2; taken.Has(ref); n++ {
+			ref.Name = fmt.Sprintf("%s (%d)", w.Name, n)
+		}
+		taken.Insert(ref)
+		refs, workloads = append(refs, ref), append(workloads, gate.FromManifest(ref, w.Template))
+	}
+	return refs, workloads, err
+}
+
+func (o *waitOptions) cacheOptions() (options gate.CacheOptions, err error) {
+	if o.fleetKubeconfig != "" {
+		if err := o.fleet.Load(o.fleetKubeconfig); err != nil {
+			return options, fmt.Errorf("--fleet-kubeconfig: %w", err)
+		}
+	}
+	mirrors, err := parseMirrors(o.mirrors)
+	return gate.CacheOptions{Narrow: true, Fleet: o.fleet, Mirrors: mirrors}, err
 }
 
 func (a *app) parseTarget(target string) (gate.Ref, error) {
@@ -71,39 +120,36 @@ func (a *app) parseTarget(target string) (gate.Ref, error) {
 	return ref, nil
 }
 
-func (a *app) wait(ctx context.Context, refs []gate.Ref, timeout time.Duration) error {
+func (a *app) wait(ctx context.Context, args []string, o waitOptions) error {
+	refs, workloads, err := a.targets(args, o.manifests)
+	if err != nil {
+		return err
+	}
+	options, err := o.cacheOptions()
+	if err != nil {
+		return err
+	}
 	client, err := a.client()
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, max(timeout, loadTimeout))
+	ctx, cancel := context.WithTimeout(ctx, max(o.timeout, loadTimeout))
 	defer cancel()
 	var apiErr atomic.Pointer[error]
-	cache := gate.NewCache(ctx, client, gate.CacheOptions{Narrow: true, Report: func(_ gate.Ref, _ gate.Reason, err error) {
+	options.Report = func(_ gate.Ref, _ gate.Reason, err error) {
 		if err != nil {
 			apiErr.Store(&err)
 		}
-	}})
+	}
+	cache := gate.NewCache(ctx, client, options)
+	for _, w := range workloads {
+		cache.AddManifest(w)
+	}
 
-	deadline, stop := context.WithTimeout(ctx, timeout)
+	deadline, stop := context.WithTimeout(ctx, o.timeout)
 	defer stop()
 	cache.Until(ctx, refs, func(answers []gate.Answer) bool { return !anyHas(answers, gate.NotSynced) })
-	var shown []string
-	answers := cache.Until(deadline, refs, func(answers []gate.Answer) bool {
-		waiting := unmet(answers)
-		if len(waiting) == 0 || anyHas(answers, gate.Stalled) || anyHas(answers, gate.Forbidden) {
-			return true
-		}
-		for _, line := range waiting {
-			if timeout > 0 && !anyHas(answers, gate.NotSynced) && !slices.Contains(shown, line) {
-				a.notify("waiting: %s", line)
-			}
-		}
-		if !anyHas(answers, gate.NotSynced) {
-			shown = waiting
-		}
-		return false
-	})
+	answers := cache.Until(deadline, refs, a.showProgress(o.timeout > 0))
 
 	results := make([]targetAnswer, len(refs))
 	for i := range refs {
@@ -120,10 +166,33 @@ func (a *app) wait(ctx context.Context, refs []gate.Ref, timeout time.Duration) 
 	switch cause := apiErr.Load(); {
 	case cause != nil && (anyHas(answers, gate.Forbidden) || anyHas(answers, gate.Unavailable)):
 		return fmt.Errorf("%w: %w", err, *cause)
-	case timeout > 0 && deadline.Err() != nil:
-		return no{fmt.Errorf("timed out after %s: %w", timeout, err)}
+	case anyHas(answers, gate.Forbidden):
+		return err
+	case o.timeout > 0 && deadline.Err() != nil:
+		return no{fmt.Errorf("timed out after %s: %w", o.timeout, err)}
 	}
 	return no{err}
+}
+
+// showProgress returns a function that reports whether the wait is over and, if not and aloud is set, tells of each new cause.
+func (a *app) showProgress(aloud bool) func([]gate.Answer) bool {
+	var shown []string
+	return func(answers []gate.Answer) bool {
+		waiting := unmet(answers)
+		if len(waiting) == 0 || anyHas(answers, gate.Stalled) || anyHas(answers, gate.Forbidden) {
+			return true
+		}
+		if !aloud || anyHas(answers, gate.NotSynced) {
+			return false
+		}
+		for _, line := range waiting {
+			if !slices.Contains(shown, line) {
+				a.notify("waiting: %s", line)
+			}
+		}
+		shown = waiting
+		return false
+	}
 }
 
 func anyHas(answers []gate.Answer, reason gate.Reason) bool {

@@ -7,21 +7,31 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/singleflight"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/lru"
+
+	"github.com/allowlistsync/allowlistsync/internal/policy"
 )
 
-// settle spaces out re-evaluations, so that a flood of changes costs little.
-const settle = 5 * time.Millisecond
-
-// Cache keeps a World current by watches. It starts the watch of a scope when
+// Cache keeps a world current by watches. It starts the watch of a scope when
 // an evaluation first asks about it, so nothing is watched that nobody needs.
 type Cache struct {
 	ctx     context.Context
 	client  *Client
 	options CacheOptions
+	// reads shares the reads of single objects, and reading bounds them.
+	reads   singleflight.Group
+	reading chan struct{}
+	// templates has pod templates by their digest.
+	templates *lru.Cache
 
-	mu      sync.Mutex
-	scopes  map[Ref]*Scope
-	changed chan struct{}
+	mu        sync.Mutex
+	scopes    map[Ref]*scope
+	manifests map[Ref]*Object
+	// watchers has who is to be told of a change to each object or, under a Ref with no name, to any of a kind.
+	watchers map[Ref]sets.Set[*watcher]
 }
 
 // CacheOptions configures a Cache.
@@ -32,38 +42,49 @@ type CacheOptions struct {
 	Narrow bool
 	// Report is told when a scope becomes readable (Met) or unreadable.
 	Report func(scope Ref, reason Reason, err error)
+	Fleet  Fleet
+	// Google says that the cluster at hand is one of GKE's. Otherwise its CRDs tell.
+	Google bool
+	// Mirrors and OwnNamespace are the webhook's.
+	Mirrors      []policy.Mirror
+	OwnNamespace string
 }
 
 // NewCache returns a Cache whose watches end with ctx.
 func NewCache(ctx context.Context, client *Client, options CacheOptions) *Cache {
-	return &Cache{ctx: ctx, client: client, options: options, scopes: map[Ref]*Scope{}, changed: make(chan struct{})}
+	return &Cache{
+		ctx: ctx, client: client, options: options, reading: make(chan struct{}, maxReads), templates: lru.New(keptTemplates),
+		scopes: map[Ref]*scope{}, manifests: map[Ref]*Object{}, watchers: map[Ref]sets.Set[*watcher]{},
+	}
 }
 
-// scope returns the scope that holds ref. The caller holds the lock.
-func (c *Cache) scope(ref Ref) *Scope {
+// scopeOf returns the scope that holds ref, or all in its namespace if it has no name. The caller holds the lock.
+func (c *Cache) scopeOf(ref Ref) *scope {
 	if !c.options.Narrow {
-		ref = Ref{Kind: ref.Kind}
+		ref = Ref{Kind: ref.Kind, Cluster: ref.Cluster}
 	}
-	s := c.scopes[ref]
-	if s == nil {
-		s = c.add(ref)
-		go c.follow(ref, &Feed{c, s})
+	// The Applications of a set need no watch each.
+	if wider := c.scopes[Ref{Kind: ref.Kind, Namespace: ref.Namespace, Cluster: ref.Cluster}]; wider != nil && c.scopes[ref] == nil {
+		return wider
 	}
-	return s
-}
-
-func (c *Cache) add(ref Ref) *Scope {
-	c.scopes[ref] = NewScope(nil, nil)
-	c.scopes[ref].unreadable = NotSynced
+	if c.scopes[ref] == nil {
+		go c.keepCurrent(c.addScope(ref))
+	}
 	return c.scopes[ref]
 }
 
-// Watch starts the watches of whole kinds ahead of their first use.
+func (c *Cache) addScope(ref Ref) *Feed {
+	c.scopes[ref] = newScope(nil, nil)
+	c.scopes[ref].unreadable = NotSynced
+	return &Feed{c, ref, c.scopes[ref]}
+}
+
+// Watch starts the watches of whole kinds, and the reading of the cluster's facts, ahead of their first use.
 func (c *Cache) Watch(kinds ...Kind) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, kind := range kinds {
-		c.scope(Ref{Kind: kind})
+	for _, kind := range append(kinds, clusterKind) {
+		c.scopeOf(Ref{Kind: kind})
 	}
 }
 
@@ -71,108 +92,134 @@ func (c *Cache) Watch(kinds ...Kind) {
 func (c *Cache) Loaded(kinds ...Kind) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return !slices.ContainsFunc(kinds, func(kind Kind) bool { return c.scope(Ref{Kind: kind}).unreadable != "" })
+	return !slices.ContainsFunc(kinds, func(kind Kind) bool { return c.scopeOf(Ref{Kind: kind}).unreadable != "" })
+}
+
+// AddManifest has an object from FromManifest stand in for any of its name in the cluster.
+func (c *Cache) AddManifest(o *Object) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.manifests[o.Ref] = o
+}
+
+// all returns the objects of a kind that is watched whole.
+func (c *Cache) all(kind Kind) []*Object {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Values(c.scopeOf(Ref{Kind: kind}).objects))
 }
 
 // Feed returns the way to supply a whole kind from a watch that the caller already has.
 func (c *Cache) Feed(kind Kind) *Feed {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return &Feed{c, c.add(Ref{Kind: kind})}
+	return c.addScope(Ref{Kind: kind})
 }
 
 // Feed changes one scope of a Cache.
 type Feed struct {
 	cache *Cache
-	scope *Scope
-}
-
-func (f *Feed) change(apply func(*Scope) (changed bool)) {
-	f.cache.mu.Lock()
-	defer f.cache.mu.Unlock()
-	if apply(f.scope) {
-		close(f.cache.changed)
-		f.cache.changed = make(chan struct{})
-	}
+	ref   Ref
+	scope *scope
 }
 
 // Put adds or replaces an object. Argo CD rewrites Applications all the time,
 // so one whose summary is the same wakes nobody.
 func (f *Feed) Put(o *Object) {
-	f.change(func(s *Scope) bool {
-		same := reflect.DeepEqual(s.objects[o.Ref], o)
-		s.put(o)
-		return !same
-	})
+	f.cache.mu.Lock()
+	defer f.cache.mu.Unlock()
+	if before := f.scope.objects[o.objectName()]; !reflect.DeepEqual(before, o) {
+		f.scope.put(o)
+		f.tell(before, o)
+	}
 }
 
 // Remove drops an object.
 func (f *Feed) Remove(ref Ref) {
-	f.change(func(s *Scope) bool {
-		s.remove(ref)
-		return true
-	})
+	f.cache.mu.Lock()
+	defer f.cache.mu.Unlock()
+	before := f.scope.objects[ref.objectName()]
+	f.scope.remove(ref)
+	f.tell(before)
 }
 
 // Synced says that every object has been Put.
 func (f *Feed) Synced() {
-	f.change(func(s *Scope) bool {
-		s.unreadable = ""
-		return true
-	})
+	f.cache.mu.Lock()
+	defer f.cache.mu.Unlock()
+	f.scope.unreadable = ""
+	f.tellAll()
 }
 
-// Fill replaces the objects. With an error, it says why there are none.
-func (f *Feed) Fill(objects []*Object, err error) {
-	f.change(func(s *Scope) bool {
-		*s = *NewScope(objects, err)
-		return true
-	})
+// fill replaces the objects. With an error, it says why there are none.
+func (f *Feed) fill(objects []*Object, err error) {
+	filled := newScope(objects, err)
+	f.cache.mu.Lock()
+	defer f.cache.mu.Unlock()
+	if filled.unreadable != f.scope.unreadable || !reflect.DeepEqual(filled.objects, f.scope.objects) {
+		*f.scope = *filled
+		f.tellAll()
+	}
 }
 
-// world is a Cache that is locked.
-type world struct{ *Cache }
-
-func (w world) Scope(ref Ref) *Scope { return w.scope(ref) }
-
-// Evaluate returns the answers for some objects at one moment.
-func (c *Cache) Evaluate(refs ...Ref) []Answer {
-	answers, _ := c.evaluate(refs)
-	return answers
+// cached is a Cache that is locked, as a world. It notes what is read.
+type cached struct {
+	*Cache
+	read sets.Set[Ref]
 }
 
-func (c *Cache) evaluate(refs []Ref) (answers []Answer, changed <-chan struct{}) {
+func (w cached) object(ref Ref) (*Object, Reason) {
+	if o := w.manifests[ref]; o != nil {
+		return o, ""
+	}
+	w.read.Insert(ref)
+	return w.scopeOf(ref).object(ref)
+}
+
+func (w cached) ownedBy(set *Object) ([]string, Reason) {
+	w.read.Insert(membersOf(set.UID))
+	return w.scopeOf(Ref{Kind: Application, Namespace: set.Namespace}).ownedBy(set)
+}
+
+func (w cached) allowlists(facts *clusterFacts) (func() *policy.Set, Reason) {
+	w.read.Insert(Ref{Kind: Allowlist})
+	return w.scopeOf(Ref{Kind: Allowlist}).allowlists(facts, w.options.Mirrors)
+}
+
+func (w cached) clusterOf(destination string) (string, bool) {
+	return w.options.Fleet.clusterOf(destination)
+}
+
+// result is an answer with what it rests on.
+type result struct {
+	Answer
+	// object is the one that was asked about, if it exists.
+	object *Object
+	// read is what the evaluation read, and admittedBy the allowlists that admit its pods.
+	read       []Ref
+	admittedBy []string
+}
+
+// evaluate returns the answers at one moment. w, unless it is nil, is from then on told of changes to what they rest on, and of no others.
+func (c *Cache) evaluate(ctx context.Context, w *watcher, refs ...Ref) []result {
+	evaluations, results := make([]evaluation, len(refs)), make([]result, len(refs))
+	var all []Ref
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, ref := range refs {
-		answers = append(answers, Evaluate(world{c}, ref))
+	for i, ref := range refs {
+		world := cached{c, sets.New[Ref]()}
+		evaluations[i] = evaluation{world: world, enforcement: world, now: time.Now(), ownNamespace: c.options.OwnNamespace}
+		evaluations[i].evaluate(ref)
+		results[i].object, _ = world.object(ref)
+		results[i].read = world.read.UnsortedList()
+		all = append(all, results[i].read...)
 	}
-	return answers, c.changed
-}
-
-// Until evaluates after every change until done accepts the answers or ctx ends, and returns the last ones.
-func (c *Cache) Until(ctx context.Context, refs []Ref, done func([]Answer) bool) []Answer {
-	for {
-		next := time.Now().Add(settle)
-		answers, changed := c.evaluate(refs)
-		if done(answers) {
-			return answers
-		}
-		select {
-		case <-ctx.Done():
-			return answers
-		case <-changed:
-			time.Sleep(time.Until(next))
-		}
+	if w != nil {
+		c.point(w, all)
 	}
-}
-
-// All returns the objects of some kinds, and a channel that is closed at the next change.
-func (c *Cache) All(kinds ...Kind) (objects []*Object, changed <-chan struct{}) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, kind := range kinds {
-		objects = slices.AppendSeq(objects, maps.Values(c.scope(Ref{Kind: kind}).objects))
+	c.mu.Unlock()
+	for i := range results {
+		results[i].Answer = evaluations[i].answer(ctx)
+		results[i].admittedBy = evaluations[i].admittedBy
 	}
-	return objects, c.changed
+	return results
 }

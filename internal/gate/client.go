@@ -2,100 +2,53 @@ package gate
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
+	"net/http"
 
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
+	"github.com/go-json-experiment/json"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/pager"
 
-	argo "github.com/allowlistsync/allowlistsync/api/argo/v1alpha1"
-	v1 "github.com/allowlistsync/allowlistsync/api/v1"
+	"github.com/allowlistsync/allowlistsync/internal/crds"
+	"github.com/allowlistsync/allowlistsync/internal/kubejson"
 )
 
-// crd is read only to learn when an Argo kind arrives.
-const crd Kind = "CustomResourceDefinition"
+// pageSize bounds how many whole objects are in memory together. One Application can take a megabyte.
+const pageSize = 200
 
-// resource says where a kind is served and how it is summarised.
-type resource struct {
-	version      schema.GroupVersion
-	plural       string
-	metadataOnly bool
-	// read summarises the object that decode fills in.
-	read func(decode func(into any) error) (*item, error)
-}
-
-var resources map[Kind]resource
-
-// The table is filled here because FromRollout, which it holds, also reads it.
-func init() {
-	resources = map[Kind]resource{
-		Synchronizer:   {v1.GroupVersion, "allowlistsynchronizers", false, reader(FromSynchronizer)},
-		Allowlist:      {v1.GroupVersion, "workloadallowlists", true, reader(FromAllowlist)},
-		Application:    {argo.GroupVersion, "applications", false, reader(FromApplication)},
-		ApplicationSet: {argo.GroupVersion, "applicationsets", false, reader(FromApplicationSet)},
-		Rollout:        {argo.GroupVersion, "rollouts", false, reader(FromRollout)},
-		Deployment:     {appsv1.SchemeGroupVersion, "deployments", false, reader(fromWorkload(Deployment))},
-		ReplicaSet:     {appsv1.SchemeGroupVersion, "replicasets", false, reader(fromWorkload(ReplicaSet))},
-		PodTemplate:    {corev1.SchemeGroupVersion, "podtemplates", false, reader(fromWorkload(PodTemplate))},
-		crd: {schema.GroupVersion{Group: "apiextensions.k8s.io", Version: "v1"}, "customresourcedefinitions", true,
-			reader(func(m *metav1.PartialObjectMetadata) *Object { return newObject(crd, m) })},
-	}
-}
-
-// item carries an Object through client-go's reflector.
-type item struct {
-	metav1.TypeMeta
-	metav1.ObjectMeta
-	object *Object
-}
-
-// DeepCopyObject may share, because an item is never changed.
-func (i *item) DeepCopyObject() runtime.Object { return new(*i) }
-
-func reader[T any, P interface {
-	*T
-	metav1.Object
-}](summarise func(P) *Object) func(func(any) error) (*item, error) {
-	return func(decode func(any) error) (*item, error) {
-		decoded := P(new(T))
-		err := decode(decoded)
-		// The API server sends metadata before the spec. With none, the stream
-		// is at fault; with it, only this object is.
-		if err != nil && decoded.GetResourceVersion() == "" {
-			return nil, err
-		}
-		i := &item{object: summarise(decoded)}
-		i.Namespace, i.Name, i.ResourceVersion = decoded.GetNamespace(), decoded.GetName(), decoded.GetResourceVersion()
-		if i.Name == "" {
-			// A bookmark's annotations mark the end of a streamed list.
-			i.Annotations = decoded.GetAnnotations()
-		}
-		if err != nil {
-			i.object.Unmet, i.object.Detail = Undecodable, err.Error()
-		}
-		return i, nil
-	}
-}
-
-// Client lists and watches. It reduces each object as it arrives, so thousands
+// Client reads one cluster. It reduces each object as it arrives, so thousands
 // of large Applications are never in memory together.
-type Client struct{ rest rest.Interface }
+type Client struct {
+	discovery *discovery.DiscoveryClient
+	dynamic   dynamic.Interface
+	metadata  metadata.Interface
+}
 
 // NewClient returns a Client. It makes no request.
 func NewClient(config *rest.Config) (*Client, error) {
 	config = rest.CopyConfig(config)
-	config.NegotiatedSerializer, config.QPS = scheme.Codecs.WithoutConversion(), -1
-	client, err := rest.UnversionedRESTClientFor(config)
-	return &Client{client}, err
+	config.QPS = -1
+	shared, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	var (
+		c    Client
+		errs [3]error
+	)
+	c.discovery, errs[0] = discovery.NewDiscoveryClientForConfigAndClient(config, shared)
+	c.dynamic, errs[1] = dynamic.NewForConfigAndClient(config, shared)
+	c.metadata, errs[2] = metadata.NewForConfigAndClient(config, shared)
+	return &c, errors.Join(errs[:]...)
 }
 
 // Request returns a request about a scope's kind, in its namespace.
@@ -105,125 +58,132 @@ func (c *Client) Request(verb string, scope Ref) *rest.Request {
 	if r.version.Group == "" {
 		root = "/api"
 	}
-	return c.rest.Verb(verb).AbsPath(root, r.version.String()).NamespaceIfScoped(scope.Namespace, scope.Namespace != "").Resource(r.plural)
+	return c.REST().Verb(verb).AbsPath(root, r.version.String()).NamespaceIfScoped(scope.Namespace, scope.Namespace != "").Resource(r.plural)
 }
 
 // REST returns a client for any other path.
-func (c *Client) REST() rest.Interface { return c.rest }
+func (c *Client) REST() rest.Interface { return c.discovery.RESTClient() }
 
-func (c *Client) open(ctx context.Context, scope Ref, options metav1.ListOptions) (io.ReadCloser, error) {
+func narrow(options metav1.ListOptions, scope Ref) metav1.ListOptions {
 	if scope.Name != "" {
 		options.FieldSelector = fields.OneTermEqualSelector("metadata.name", scope.Name).String()
 	}
-	accept := "application/json"
-	if resources[scope.Kind].metadataOnly {
-		accept += ";g=meta.k8s.io;v=v1;as=PartialObjectMetadata"
-		if !options.Watch {
-			accept += "List"
-		}
-	}
-	return c.Request("GET", scope).SetHeader("Accept", accept).
-		SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).Stream(ctx)
+	return options
 }
 
-func (c *Client) list(ctx context.Context, scope Ref, options metav1.ListOptions) (*metav1.List, error) {
-	// "0" would accept a lagging cache, and with it the previous generation's Ready.
-	if options.ResourceVersion == "0" {
+// page returns one page of items.
+func (c *Client) page(ctx context.Context, r resource, scope Ref, options metav1.ListOptions) (runtime.Object, error) {
+	// "0" would accept a lagging cache, and with it the previous generation's Ready. It would also ignore the limit.
+	if options = narrow(options, scope); options.ResourceVersion == "0" {
 		options.ResourceVersion = ""
 	}
-	body, err := c.open(ctx, scope, options)
+	options.Limit = min(options.Limit, pageSize)
+	request := c.Request(http.MethodGet, scope).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
+	if r.metadataOnly {
+		request.SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1")
+	}
+	data, err := body(request.Do(ctx))
 	if err != nil {
 		return nil, err
 	}
-	defer body.Close()
-	list, stream := &metav1.List{}, json.NewDecoder(body)
-	for _, err = stream.Token(); err == nil && stream.More(); {
-		var key json.Token
-		switch key, err = stream.Token(); {
-		case err != nil:
-		case key == "metadata":
-			err = stream.Decode(&list.ListMeta)
-		case key == "items":
-			list.Items, err = readItems(stream, resources[scope.Kind])
-		default:
-			err = stream.Decode(&json.RawMessage{})
+	var list metav1.List
+	if err := kubejson.Unmarshal(data, &list); err != nil {
+		return nil, err
+	}
+	for i, whole := range list.Items {
+		list.Items[i] = runtime.RawExtension{Object: r.reduce(whole.Raw)}
+	}
+	return &list, nil
+}
+
+// body is Result.Raw, but with the API server's own words for an error.
+func body(result rest.Result) ([]byte, error) {
+	data, _ := result.Raw()
+	return data, result.Error()
+}
+
+// List returns the objects in a scope. Of allowlists it reads only the metadata, so it cannot tell whether they count.
+func (c *Client) List(ctx context.Context, scope Ref) (objects []*Object, err error) {
+	r := resources[scope.Kind]
+	r.metadataOnly = r.metadataOnly || scope.Kind == Allowlist
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return c.page(ctx, r, scope, options)
+	})
+	err = pages.EachListItem(ctx, metav1.ListOptions{}, func(i runtime.Object) error {
+		objects = append(objects, i.(*item).object)
+		return nil
+	})
+	return objects, err
+}
+
+func (c *Client) watch(ctx context.Context, scope Ref, options metav1.ListOptions) (whole watch.Interface, err error) {
+	r := resources[scope.Kind]
+	if options = narrow(options, scope); r.metadataOnly {
+		whole, err = c.metadata.Resource(r.address()).Namespace(scope.Namespace).Watch(ctx, options)
+	} else {
+		whole, err = c.dynamic.Resource(r.address()).Namespace(scope.Namespace).Watch(ctx, options)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return reducedWatch{watch.Filter(whole, func(event watch.Event) (watch.Event, bool) {
+		if event.Type != watch.Error {
+			event.Object = r.reduceEvent(event)
 		}
-	}
-	if err == nil {
-		// Only the closing brace shows that the list was not cut short.
-		_, err = stream.Token()
-	}
-	if err != nil {
-		return nil, fmt.Errorf("reading the list of %s: %w", resources[scope.Kind].plural, err)
-	}
-	return list, nil
+		return event, true
+	})}, nil
 }
 
-func readItems(stream *json.Decoder, r resource) (items []runtime.RawExtension, err error) {
-	if open, err := stream.Token(); open == nil {
-		return nil, err
+func (r resource) reduceEvent(event watch.Event) *item {
+	m := event.Object.(metav1.Object)
+	if event.Type == watch.Bookmark {
+		// Its annotations mark the end of a streamed list.
+		return &item{ObjectMeta: metav1.ObjectMeta{ResourceVersion: m.GetResourceVersion(), Annotations: m.GetAnnotations()}}
 	}
-	for stream.More() {
-		i, err := r.read(stream.Decode)
-		if err != nil {
-			return nil, err
+	m.SetManagedFields(nil)
+	var content any = event.Object
+	if u, ok := content.(runtime.Unstructured); ok {
+		content = u.UnstructuredContent()
+	}
+	// It has just been decoded from JSON. With its keys in order, equal Helm values are equal bytes.
+	data, _ := json.Marshal(content, json.Deterministic(true))
+	i := r.reduce(data)
+	i.ResourceVersion = m.GetResourceVersion()
+	return i
+}
+
+// reducedWatch makes up for watch.Filter, whose goroutine never ends if it is stopped with an event on offer.
+type reducedWatch struct{ watch.Interface }
+
+func (w reducedWatch) Stop() {
+	w.Interface.Stop()
+	go func() {
+		for range w.ResultChan() { //nolint:revive // It only drains.
 		}
-		items = append(items, runtime.RawExtension{Object: i})
-	}
-	_, err = stream.Token()
-	return items, err
+	}()
 }
 
-// List returns the objects in a scope.
-func (c *Client) List(ctx context.Context, scope Ref) ([]*Object, error) {
-	list, err := c.list(ctx, scope, metav1.ListOptions{})
+// get returns a list of the one object, or of none if it does not exist.
+func (c *Client) get(ctx context.Context, ref Ref) ([]*Object, error) {
+	data, err := body(c.Request(http.MethodGet, ref).Name(ref.Name).Do(ctx))
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	}
+	return []*Object{resources[ref.Kind].summarise(data)}, nil
+}
+
+// facts returns a list of the one object of clusterKind. It takes google for true if that is set.
+func (c *Client) facts(ctx context.Context, google bool) ([]*Object, error) {
+	info, err := c.discovery.ServerVersionWithContext(ctx)
 	if err != nil {
 		return nil, err
 	}
-	objects := make([]*Object, len(list.Items))
-	for i, raw := range list.Items {
-		objects[i] = raw.Object.(*item).object
+	facts := &clusterFacts{google: google}
+	if facts.version, err = version.ParseGeneric(info.GitVersion); err == nil && !google {
+		facts.google, err = crds.AreGoogles(ctx, c.REST())
 	}
-	return objects, nil
-}
-
-func (c *Client) watch(ctx context.Context, scope Ref, options metav1.ListOptions) (watch.Interface, error) {
-	options.Watch = true
-	body, err := c.open(ctx, scope, options)
-	if err != nil {
-		return nil, err
-	}
-	events := &eventDecoder{body: body, stream: json.NewDecoder(body), resource: resources[scope.Kind]}
-	return watch.NewStreamWatcher(events, events), nil
-}
-
-type eventDecoder struct {
-	body     io.Closer
-	stream   *json.Decoder
-	resource resource
-}
-
-func (d *eventDecoder) Decode() (watch.EventType, runtime.Object, error) {
-	var event struct {
-		Type   watch.EventType `json:"type"`
-		Object json.RawMessage `json:"object"`
-	}
-	if err := d.stream.Decode(&event); err != nil {
-		if errors.Is(err, context.Canceled) {
-			err = io.EOF
-		}
-		return "", nil, err
-	}
-	if event.Type == watch.Error {
-		status := &metav1.Status{}
-		return event.Type, status, json.Unmarshal(event.Object, status)
-	}
-	i, err := d.resource.read(func(into any) error { return json.Unmarshal(event.Object, into) })
-	return event.Type, i, err
-}
-
-func (d *eventDecoder) Close() { _ = d.body.Close() }
-
-func (d *eventDecoder) AsObject(err error) runtime.Object {
-	return &metav1.Status{Status: metav1.StatusFailure, Message: err.Error()}
+	return []*Object{{Ref: Ref{Kind: clusterKind}, cluster: facts}}, err
 }

@@ -1,130 +1,241 @@
 package gate
 
 import (
-	"cmp"
+	"context"
 	"slices"
+	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/allowlistsync/allowlistsync/internal/inforce"
+	"github.com/allowlistsync/allowlistsync/internal/policy"
 	"github.com/allowlistsync/allowlistsync/internal/text"
 )
 
-// Answer is the state of one object's gate.
-type Answer struct {
-	Open         bool          `json:"open"`
-	Reason       Reason        `json:"reason"`
-	Message      string        `json:"message"`
-	Requirements []Requirement `json:"requirements"`
+// world is the clusters as an evaluation sees them.
+type world interface {
+	// object returns one that exists, or else why there is none.
+	object(Ref) (*Object, Reason)
+	// ownedBy returns the names of the Applications that a set owns, or why they are not known.
+	ownedBy(set *Object) ([]string, Reason)
+	// clusterOf returns the Cluster of a Ref for one of Argo CD's destinations, if that cluster can be seen.
+	clusterOf(destination string) (cluster string, visible bool)
 }
 
-// Requirement is one thing that the gate depends on.
-type Requirement struct {
-	Ref
-	Met    bool   `json:"met"`
-	Reason Reason `json:"reason"`
-	// Detail is never served. See Object.Detail.
-	Detail string `json:"-"`
+// enforcement is what a verdict on pods takes. Each method may instead say why it is not known.
+type enforcement interface {
+	// allowlists returns a way to get those that count in the cluster at hand.
+	allowlists(*clusterFacts) (func() *policy.Set, Reason)
+	template(workload *Object) ([]byte, Reason)
 }
 
-// Explain is a sentence on a requirement that is not met.
-func (r Requirement) Explain() string { return r.String() + " " + explanations[r.Reason] }
+// evaluation says what an object needs and whether it is there. Whatever cannot be judged keeps the gate closed.
+// It reads the world in evaluate, which is quick. The verdict on pods may not be, so that waits for answer.
+type evaluation struct {
+	world world
+	// Without enforcement an allowlist only has to exist, and pods get no verdict.
+	enforcement enforcement
+	now         time.Time
+	// ownNamespace is never enforced.
+	ownNamespace string
 
-// Has reports whether some requirement has the reason.
-func (a Answer) Has(reason Reason) bool {
-	return slices.ContainsFunc(a.Requirements, func(r Requirement) bool { return r.Reason == reason })
+	judged       sets.Set[Need]
+	requirements []Requirement
+	pods         *pendingVerdict
+	// admittedBy is set by answer.
+	admittedBy []string
 }
 
-// Evaluate says what an object needs and whether it is there. Whatever cannot
-// be judged keeps the gate closed.
-func Evaluate(world World, ref Ref) Answer {
-	e := evaluation{world: world, requirements: []Requirement{}}
+type pendingVerdict struct {
+	// of is the object that was asked about, and workload the one that has its pods.
+	of         Ref
+	workload   *Object
+	namespace  policy.Namespace
+	allowlists func() *policy.Set
+}
+
+func (e *evaluation) evaluate(ref Ref) {
+	e.judged = sets.New[Need]()
 	if !ref.Kind.Namespaced() {
 		e.judge(Need{Ref: ref})
-	} else if object := e.find(ref); object != nil {
-		e.expand(object)
+		return
 	}
-
-	slices.SortFunc(e.requirements, func(a, b Requirement) int {
-		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Reason, b.Reason))
-	})
-	answer := Answer{Requirements: e.requirements}
-	var unmet []string
-	for _, r := range answer.Requirements {
-		if !r.Met {
-			answer.Reason = cmp.Or(answer.Reason, r.Reason)
-			unmet = append(unmet, r.Explain())
+	object := e.find(ref)
+	if object == nil {
+		return
+	}
+	if ref.Kind == ApplicationSet {
+		e.expandSet(object)
+		return
+	}
+	e.judgeAll(object.Needs)
+	if object.Workload != nil {
+		if object = e.find(*object.Workload); object == nil {
+			return
 		}
+		e.judgeAll(object.Needs)
 	}
-	switch {
-	case len(unmet) > 0:
-		answer.Message = text.First(unmet, 3, "; ")
-	case len(answer.Requirements) > 0:
-		answer.Open, answer.Reason, answer.Message = true, Met, text.Count(len(answer.Requirements), "requirement")+" met"
-	default:
-		answer.Open, answer.Reason, answer.Message = true, NothingNeeded, "it needs no synchronizer and no allowlist"
-	}
-	return answer
+	e.prepareVerdict(ref, object)
 }
 
-type evaluation struct {
-	world        World
-	judged       map[Need]bool
-	requirements []Requirement
+func (e *evaluation) unmet(ref Ref, reason Reason, detail string) {
+	e.requirements = append(e.requirements, Requirement{Ref: ref, Reason: reason, Detail: detail})
 }
 
-// find returns an object that is fit to be read, or records why there is none.
+func (e *evaluation) met(ref Ref) {
+	e.requirements = append(e.requirements, Requirement{Ref: ref, Met: true, Reason: Met})
+}
+
+// find records what is wrong with an object, if anything. It returns nil unless the object has more to say.
 func (e *evaluation) find(ref Ref) *Object {
-	scope := e.world.Scope(ref)
-	if scope.unreadable != "" || scope.objects[ref] == nil {
-		e.requirements = append(e.requirements, Requirement{Ref: ref, Reason: cmp.Or(scope.unreadable, NotFound)})
+	object, absent := e.world.object(ref)
+	if object == nil {
+		e.unmet(ref, absent, "")
 		return nil
 	}
-	return e.usable(scope.objects[ref])
-}
-
-func (e *evaluation) usable(object *Object) *Object {
 	if object.Unmet != "" {
-		e.requirements = append(e.requirements, Requirement{Ref: object.Ref, Reason: object.Unmet, Detail: object.Detail})
+		e.unmet(ref, object.Unmet, object.Detail)
+	}
+	if object.Unmet != "" && object.Unmet != NoAnswer {
 		return nil
 	}
 	return object
 }
 
-func (e *evaluation) expand(object *Object) {
-	var generated map[Ref]*Object
-	if object.Kind == ApplicationSet {
-		applications := e.world.Scope(Ref{Kind: Application, Namespace: object.Namespace})
-		generated = applications.bySet[object.UID]
-		if applications.unreadable != "" && applications.unreadable != NotInstalled {
-			e.judge(Need{Ref{Application, object.Namespace, "*"}, applications.unreadable})
+func (e *evaluation) expandSet(set *Object) {
+	owned, unreadable := e.world.ownedBy(set)
+	if unreadable != "" && unreadable != NotInstalled {
+		e.unmet(Ref{Kind: Application, Namespace: set.Namespace, Name: "*"}, unreadable, "")
+	}
+	destinations := sets.New[string]()
+	// The set may know of an Application that has not been seen yet, and the other way round.
+	for name := range sets.New(slices.Concat(owned, set.Generated)...) {
+		if application := e.find(Ref{Kind: Application, Namespace: set.Namespace, Name: name}); application != nil {
+			destinations.Insert(application.destination)
+			e.judgeAll(application.Needs)
 		}
 	}
-	for _, need := range object.Needs {
-		if need.Unjudged != Templated || len(generated) == 0 {
+	for _, need := range set.Needs {
+		switch filledIn := len(destinations) > 0; {
+		case need.Unjudged == Templated && filledIn:
+		case need.Destination != wherever:
 			e.judge(need)
-		}
-	}
-	for _, application := range generated {
-		if e.usable(application) != nil {
-			e.expand(application)
-		}
-	}
-	if object.Workload != nil {
-		if workload := e.find(*object.Workload); workload != nil {
-			e.expand(workload)
+		case filledIn:
+			for destination := range destinations {
+				e.judge(Need{Ref: need.Ref, Unjudged: need.Unjudged, Destination: destination})
+			}
+		default:
+			e.judge(Need{Ref: need.Ref, Unjudged: Templated})
 		}
 	}
 }
 
+func (e *evaluation) judgeAll(needs []Need) {
+	for _, need := range needs {
+		e.judge(need)
+	}
+}
+
 func (e *evaluation) judge(need Need) {
-	if e.judged[need] {
+	if cluster, visible := e.world.clusterOf(need.Destination); visible {
+		need.Cluster = cluster
+	} else {
+		need.Cluster, need.Unjudged = need.Destination, OtherCluster
+	}
+	// One cluster may have several names.
+	need.Destination = ""
+	if e.judged.Has(need) {
 		return
 	}
-	if e.judged == nil {
-		e.judged = map[Need]bool{}
-	}
-	e.judged[need] = true
+	e.judged.Insert(need)
 	if need.Unjudged != "" {
-		e.requirements = append(e.requirements, Requirement{Ref: need.Ref, Reason: need.Unjudged})
-	} else if e.find(need.Ref) != nil {
-		e.requirements = append(e.requirements, Requirement{Ref: need.Ref, Met: true, Reason: Met})
+		e.unmet(need.Ref, need.Unjudged, "")
+		return
+	}
+	switch object := e.find(need.Ref); {
+	case object == nil:
+	case need.Kind == Allowlist && e.enforcement != nil:
+		e.judgeAllowlist(need.Ref, object)
+	default:
+		e.met(need.Ref)
+	}
+}
+
+// factsOf returns nil, and records why, if they are not known.
+func (e *evaluation) factsOf(cluster string) *clusterFacts {
+	if object := e.find(Ref{Kind: clusterKind, Cluster: cluster}); object != nil {
+		return object.cluster
+	}
+	return nil
+}
+
+// judgeAllowlist goes by what the cluster's enforcement counts.
+func (e *evaluation) judgeAllowlist(ref Ref, object *Object) {
+	facts := e.factsOf(ref.Cluster)
+	switch {
+	case facts == nil:
+	case facts.google:
+		e.met(ref)
+	case object.compiled() == nil:
+		e.unmet(ref, NotInForce, "the operator did not install it, or it has been changed since")
+	default:
+		if why := object.compiled().Unusable(facts.version, e.now); why != "" {
+			e.unmet(ref, NotInForce, why)
+		} else {
+			e.met(ref)
+		}
+	}
+}
+
+// prepareVerdict gathers what the verdict on a workload's pods takes, if they could be refused.
+func (e *evaluation) prepareVerdict(of Ref, workload *Object) {
+	if e.enforcement == nil || workload.pods == nil || of.Namespace == e.ownNamespace {
+		return
+	}
+	facts := e.factsOf("")
+	// On GKE the verdict is Google's, and a guess at it must not hold up a Rollout. It is given only on request.
+	if facts == nil || (facts.google && !workload.manifest) {
+		return
+	}
+	namespace := inforce.GKENamespace(of.Namespace)
+	if !facts.google {
+		object := e.find(Ref{Kind: namespaceKind, Name: of.Namespace})
+		if object == nil || !object.namespace.Enforced {
+			return
+		}
+		namespace = *object.namespace
+	}
+	if !slices.Contains(workload.pods.refusedAt, namespace.Level) {
+		return
+	}
+	allowlists, unreadable := e.enforcement.allowlists(facts)
+	if unreadable != "" {
+		e.unmet(Ref{Kind: Allowlist, Name: "*"}, unreadable, "")
+		return
+	}
+	e.pods = &pendingVerdict{of, workload, namespace, allowlists}
+}
+
+func (e *evaluation) answer(ctx context.Context) Answer {
+	if e.pods != nil {
+		e.giveVerdict(ctx, e.pods)
+	}
+	return newAnswer(e.requirements)
+}
+
+func (e *evaluation) giveVerdict(ctx context.Context, v *pendingVerdict) {
+	template, unknown := e.enforcement.template(v.workload)
+	if unknown != "" {
+		e.unmet(v.workload.Ref, unknown, "")
+		return
+	}
+	switch verdict, err := decide(ctx, template, v.namespace, v.allowlists); {
+	case err != nil:
+		e.unmet(v.of, Unavailable, err.Error())
+	case verdict.Admitted:
+		e.met(v.of)
+		e.admittedBy = verdict.Used()
+	default:
+		e.unmet(v.of, NotAdmitted, text.OneLine(verdict.Explain()))
 	}
 }

@@ -2,10 +2,13 @@ package gate
 
 import (
 	"context"
+	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/events"
 
 	"github.com/allowlistsync/allowlistsync/internal/text"
@@ -13,59 +16,159 @@ import (
 
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
-// announceSpacing is the least time between two passes over all Argo objects.
-const announceSpacing = 200 * time.Millisecond
+const (
+	// announceSpacing is the least time between two passes, so that a gate which is closed for a moment gets no Event.
+	announceSpacing = 200 * time.Millisecond
+	// recheckInterval is how soon an expiry is noticed, which no watch tells of.
+	recheckInterval = time.Minute
+	// resultPatience is how long a sync may take to show its own synchronizers before it is judged without them.
+	resultPatience = 5 * time.Second
+)
 
-// announced is what the Events so far have told of an object.
-type announced struct {
-	kind            Kind
-	closed, syncing bool
+// announcer records Events on Argo objects as their gates close and open.
+type announcer struct {
+	cache    *Cache
+	recorder events.EventRecorder
+	told     map[Ref]*announced
+	woken    signal
+
+	mu sync.Mutex
+	// due has the objects to look at again. A Ref with no name stands for all of a kind.
+	due sets.Set[Ref]
 }
 
-// Announce records Events on Argo objects as their gates close and open, until ctx ends.
+type announced struct {
+	// watcher belongs to the Cache's lock.
+	watcher
+	history
+}
+
+// history is what the Events so far have told of an object.
+type history struct {
+	uid    types.UID
+	closed bool
+	// syncSeen is when the sync under way was first seen, and syncJudged whether it has been warned of or found fine.
+	syncSeen   time.Time
+	syncJudged bool
+}
+
+// Announce records Events until ctx ends.
 func Announce(ctx context.Context, cache *Cache, recorder events.EventRecorder) {
-	told := map[types.UID]announced{}
-	for {
-		objects, changed := cache.All(ArgoKinds...)
-		now := make(map[types.UID]announced, len(told))
-		for _, o := range objects {
-			if state := announce(recorder, o, cache.Evaluate(o.Ref)[0], told[o.UID]); state.closed || state.syncing {
-				now[o.UID] = state
-			}
-		}
-		// While a kind cannot be listed, its objects have not gone.
-		for uid, state := range told {
-			if !cache.Loaded(state.kind) {
-				now[uid] = state
-			}
-		}
-		told = now
-		time.Sleep(announceSpacing)
+	a := &announcer{cache: cache, recorder: recorder, told: map[Ref]*announced{}, woken: newSignal(), due: sets.New[Ref]()}
+	var kinds []Ref
+	for _, kind := range ArgoKinds {
+		kinds = append(kinds, Ref{Kind: kind})
+	}
+	cache.watch(&watcher{wake: a.lookAt}, kinds...)
+	for recheck := time.After(0); ; {
 		select {
 		case <-ctx.Done():
 			return
-		case <-changed:
+		case <-recheck:
+			for _, kind := range kinds {
+				a.lookAt(kind)
+			}
+			recheck = time.After(recheckInterval)
+		case <-a.woken:
+			for ref := range a.takeDue() {
+				a.announce(ctx, ref)
+			}
+			time.Sleep(announceSpacing)
 		}
 	}
 }
 
-func announce(recorder events.EventRecorder, o *Object, answer Answer, before announced) announced {
-	deleted := len(answer.Requirements) == 1 && answer.Requirements[0].Ref == o.Ref && answer.Reason != Undecodable
-	if deleted || answer.Has(NotSynced) {
-		return before
+func (a *announcer) lookAt(ref Ref) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.due.Insert(ref)
+	a.woken.raise()
+}
+
+func (a *announcer) takeDue() sets.Set[Ref] {
+	a.mu.Lock()
+	due := a.due
+	a.due = sets.New[Ref]()
+	a.mu.Unlock()
+	for _, kind := range ArgoKinds {
+		if whole := (Ref{Kind: kind}); due.Has(whole) {
+			due.Delete(whole)
+			for _, o := range a.cache.all(kind) {
+				due.Insert(o.Ref)
+			}
+		}
 	}
-	emit := func(kind, reason, note string) {
-		recorder.Eventf(o.reference(), nil, kind, reason, "Gate", "%s", text.Clip(note+": "+answer.Message, 1024))
+	return due
+}
+
+func (a *announcer) announce(ctx context.Context, ref Ref) {
+	state := a.told[ref]
+	if state == nil {
+		state = &announced{watcher: watcher{wake: func(Ref) { a.lookAt(ref) }}}
+		a.told[ref] = state
 	}
-	now := announced{kind: o.Kind, closed: !answer.Open, syncing: o.Syncing}
+	r := a.cache.evaluate(ctx, &state.watcher, ref)[0]
+	if r.object == nil {
+		// While a kind cannot be listed, its objects have not gone.
+		if r.Reason == NotFound || r.Reason == NotInstalled {
+			a.cache.watch(&state.watcher)
+			delete(a.told, ref)
+		}
+		return
+	}
+	if state.uid != r.object.UID {
+		state.history = history{uid: r.object.UID}
+	}
+	if r.Has(NotSynced) || r.Has(Unavailable) {
+		return
+	}
+	// What Argo CD has no answer on, or what lies in another cluster, is no news either way.
+	missing := slices.DeleteFunc(slices.Clone(r.Requirements), func(q Requirement) bool { return q.Met || q.Reason == NoAnswer || q.Reason == OtherCluster })
 	switch {
-	case now.closed && !before.closed:
-		emit(corev1.EventTypeWarning, "AllowlistGateClosed", "The allowlist gate is closed")
-	case !now.closed && before.closed:
-		emit(corev1.EventTypeNormal, "AllowlistGateOpened", "The allowlist gate is open")
+	case len(missing) > 0 && !state.closed:
+		state.closed = true
+		a.emit(r.object, corev1.EventTypeWarning, "AllowlistGateClosed", "The allowlist gate is closed: "+describe(missing))
+	case r.Open && state.closed:
+		state.closed = false
+		a.emit(r.object, corev1.EventTypeNormal, "AllowlistGateOpened", "The allowlist gate is open: "+r.Message)
 	}
-	if now.closed && now.syncing && !before.syncing {
-		emit(corev1.EventTypeWarning, "SyncAgainstClosedGate", "A sync started while the allowlist gate is closed")
+	a.judgeSync(state, r.object, missing)
+}
+
+// judgeSync warns once of a sync that lacks something which it does not bring itself.
+func (a *announcer) judgeSync(state *announced, o *Object, missing []Requirement) {
+	if !o.sync.underWay {
+		state.syncSeen, state.syncJudged = time.Time{}, false
+		return
 	}
-	return now
+	if state.syncSeen.IsZero() {
+		state.syncSeen = time.Now()
+		time.AfterFunc(resultPatience, func() { a.lookAt(o.Ref) })
+	}
+	if state.syncJudged || (o.Unmet == NoAnswer && time.Since(state.syncSeen) < resultPatience) {
+		return
+	}
+	state.syncJudged = true
+	missing = slices.DeleteFunc(missing, func(q Requirement) bool {
+		// Any synchronizer of its own may be the one that installs an allowlist.
+		return slices.Contains(o.sync.own, q.Name) || (q.Kind == Allowlist && len(o.sync.own) > 0)
+	})
+	if len(missing) > 0 {
+		a.emit(o, corev1.EventTypeWarning, "SyncAgainstClosedGate", "A sync started while the allowlist gate is closed: "+describe(missing))
+	}
+}
+
+// describe gives details only on the object's own pods. Those of a synchronizer are not for everybody who can read the Event.
+func describe(missing []Requirement) string {
+	lines := make([]string, len(missing))
+	for i, q := range missing {
+		if lines[i] = q.Explain(); q.Reason == NotAdmitted {
+			lines[i] += ": " + q.Detail
+		}
+	}
+	return text.First(lines, 3, "; ")
+}
+
+func (a *announcer) emit(o *Object, kind, reason, note string) {
+	a.recorder.Eventf(o.reference(), nil, kind, reason, "Gate", "%s", text.Clip(note, 1024))
 }

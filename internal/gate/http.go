@@ -21,14 +21,16 @@ const (
 // Handler serves the gates over HTTP. Every answer is JSON, because Argo
 // Rollouts takes any other 2xx answer for success.
 type Handler struct {
-	cache *Cache
-	held  chan struct{}
-	count func(kind, result string)
+	cache   *Cache
+	details bool
+	held    chan struct{}
+	count   func(kind, result string)
 }
 
 // NewHandler returns a Handler that tells count of each answer: open, closed or unavailable.
-func NewHandler(cache *Cache, count func(kind, result string)) *Handler {
-	return &Handler{cache: cache, held: make(chan struct{}, MaxHeld), count: count}
+// Without details, an answer holds no name and does not tell a closed gate from one that does not exist.
+func NewHandler(cache *Cache, details bool, count func(kind, result string)) *Handler {
+	return &Handler{cache: cache, details: details, held: make(chan struct{}, MaxHeld), count: count}
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -52,7 +54,7 @@ func parsePath(path string) (ref Ref, ok bool) {
 	parts := strings.SplitN(rest, "/", 4)
 	ref.Kind, ok = ParseKind(parts[0])
 	names := parts[1:]
-	if !prefixed || !ok || slices.ContainsFunc(names, func(name string) bool { return len(validation.IsDNS1123Subdomain(name)) > 0 }) {
+	if !prefixed || !ok || slices.ContainsFunc(names, func(name string) bool { return !isName(name) }) {
 		return ref, false
 	}
 	if ref.Kind.Namespaced() && len(names) > 0 {
@@ -65,20 +67,15 @@ func parsePath(path string) (ref Ref, ok bool) {
 	return ref, true
 }
 
+func isName(name string) bool { return len(validation.IsDNS1123Subdomain(name)) == 0 }
+
 func (h *Handler) answer(w http.ResponseWriter, r *http.Request, ref Ref, wait time.Duration) {
-	answer := h.cache.Evaluate(ref)[0]
-	if answer.Has(NotSynced) {
-		// The first question about a workloadRef is what starts the watch on its kind.
-		ctx, cancel := context.WithTimeout(r.Context(), time.Second)
-		answer = h.cache.Until(ctx, []Ref{ref}, func(answers []Answer) bool { return !answers[0].Has(NotSynced) })[0]
-		cancel()
-	}
+	// The first question about a workloadRef or a namespace is what starts the watch on its kind.
+	answer := h.await(r.Context(), ref, time.Second, func(a Answer) bool { return !a.Has(NotSynced) })
 	if !answer.Open && wait > 0 {
 		select {
 		case h.held <- struct{}{}:
-			ctx, cancel := context.WithTimeout(r.Context(), wait)
-			answer = h.cache.Until(ctx, []Ref{ref}, func(answers []Answer) bool { return answers[0].Open })[0]
-			cancel()
+			answer = h.await(r.Context(), ref, wait, func(a Answer) bool { return a.Open })
 			<-h.held
 		default:
 			// An error status would count towards aborting a Rollout.
@@ -92,7 +89,33 @@ func (h *Handler) answer(w http.ResponseWriter, r *http.Request, ref Ref, wait t
 		status, result, answer.Reason = http.StatusServiceUnavailable, "unavailable", NotSynced
 	}
 	h.count(ref.Kind.Word(), result)
-	send(w, status, answer)
+	switch {
+	case h.details:
+		send(w, status, answer)
+	case answer.Open:
+		send(w, status, briefAnswer{true, Met})
+	default:
+		send(w, status, briefAnswer{false, NotMet})
+	}
+}
+
+type briefAnswer struct {
+	Open   bool   `json:"open"`
+	Reason Reason `json:"reason"`
+}
+
+// await returns the first answer that done accepts, or the last within the time. An open one has been confirmed.
+func (h *Handler) await(ctx context.Context, ref Ref, patience time.Duration, done func(Answer) bool) (answer Answer) {
+	waiting, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	h.cache.until(ctx, waiting.Done(), []Ref{ref}, func(results []result) bool {
+		if results[0].Open {
+			results[0].Answer = h.cache.confirm(ctx, ref, results[0])
+		}
+		answer = results[0].Answer
+		return done(answer)
+	})
+	return answer
 }
 
 func refuse(w http.ResponseWriter, status int, message string) {
@@ -100,7 +123,7 @@ func refuse(w http.ResponseWriter, status int, message string) {
 	send(w, status, Answer{Reason: reason, Message: message, Requirements: []Requirement{}})
 }
 
-func send(w http.ResponseWriter, status int, answer Answer) {
+func send[T Answer | briefAnswer](w http.ResponseWriter, status int, answer T) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")

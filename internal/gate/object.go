@@ -1,14 +1,22 @@
-// Package gate answers one question: what does this object need, and is it
-// there? Evaluate is pure. Cache feeds it from the API server, and the HTTP
-// gate, the Events and the kubectl plugin all call it.
+// Package gate answers one question: what does this object need, and is it there?
+// Open means that every need is known and met. What cannot be judged is closed.
+//
+//   - needs.go and application.go reduce each Kubernetes object to an Object.
+//   - evaluate.go answers from a world of those, and pods.go adds the webhook's verdict.
+//   - cache.go is a world that client.go and follow.go keep current by watches.
+//   - confirm.go checks an open answer against the API server.
+//   - http.go, events.go and the kubectl plugin give the answers.
 package gate
 
 import (
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
+	"github.com/allowlistsync/allowlistsync/internal/policy"
 )
 
 // Kind is a kind of object that the gate reads.
@@ -27,6 +35,15 @@ const (
 	PodTemplate Kind = "PodTemplate"
 )
 
+// The kinds that are read only to judge others.
+const (
+	namespaceKind Kind = "Namespace"
+	// clusterKind has one object, which no API server stores: the clusterFacts.
+	clusterKind Kind = "Cluster"
+	// crdKind tells when an Argo kind arrives.
+	crdKind Kind = "CustomResourceDefinition"
+)
+
 // ArgoKinds are the kinds that may need something.
 var ArgoKinds = []Kind{Application, ApplicationSet, Rollout}
 
@@ -42,7 +59,9 @@ func (k Kind) Word() string {
 }
 
 // Namespaced reports whether objects of the kind have a namespace.
-func (k Kind) Namespaced() bool { return k != Synchronizer && k != Allowlist }
+func (k Kind) Namespaced() bool {
+	return !slices.Contains([]Kind{Synchronizer, Allowlist, namespaceKind, clusterKind, crdKind}, k)
+}
 
 // ParseKind takes the Word or the name of a kind that has a gate, singular or plural.
 func ParseKind(word string) (Kind, bool) {
@@ -60,57 +79,21 @@ type Ref struct {
 	Kind      Kind   `json:"kind"`
 	Namespace string `json:"namespace,omitempty"`
 	Name      string `json:"name"`
+	// Cluster is empty for the cluster at hand.
+	Cluster string `json:"cluster,omitempty"`
 }
 
 func (r Ref) String() string {
-	if r.Namespace == "" {
-		return r.Kind.Word() + "/" + r.Name
+	text := r.Kind.Word()
+	for _, part := range []string{r.Namespace, r.Name} {
+		if part != "" {
+			text += "/" + part
+		}
 	}
-	return r.Kind.Word() + "/" + r.Namespace + "/" + r.Name
-}
-
-// Reason says why a requirement is met or not. These words are all that the
-// unauthenticated gate reveals besides names.
-type Reason string
-
-// The reasons.
-const (
-	Met           Reason = "Met"
-	NothingNeeded Reason = "NothingNeeded"
-
-	NotFound Reason = "NotFound"
-	NotReady Reason = "NotReady"
-	// Pending: the synchronizer has no status for its current generation.
-	Pending Reason = "Pending"
-	Stalled Reason = "Stalled"
-
-	InvalidName  Reason = "InvalidName"
-	Templated    Reason = "Templated"
-	OtherCluster Reason = "OtherCluster"
-	Undecodable  Reason = "Undecodable"
-	// UnsupportedRef: a workloadRef names some other kind.
-	UnsupportedRef Reason = "UnsupportedRef"
-
-	NotInstalled Reason = "NotInstalled"
-	Forbidden    Reason = "Forbidden"
-	Unavailable  Reason = "Unavailable"
-	NotSynced    Reason = "NotSynced"
-)
-
-var explanations = map[Reason]string{
-	NotFound:       "does not exist",
-	NotReady:       "is not Ready",
-	Pending:        "has not synced its current generation yet",
-	Stalled:        "is stalled",
-	InvalidName:    "is not a valid name",
-	Templated:      "depends on a template or variable that nothing has filled in",
-	OtherCluster:   "is needed in another cluster",
-	Undecodable:    "cannot be decoded",
-	UnsupportedRef: "is not a Deployment, ReplicaSet or PodTemplate",
-	NotInstalled:   "is of a kind whose CRD is not installed",
-	Forbidden:      "is of a kind that may not be listed and watched",
-	Unavailable:    "cannot be read from the API server",
-	NotSynced:      "has not been loaded yet",
+	if r.Cluster != "" {
+		text += " in " + r.Cluster
+	}
+	return text
 }
 
 // Need is something that an object needs.
@@ -118,13 +101,15 @@ type Need struct {
 	Ref
 	// Unjudged is set if the need cannot be looked up.
 	Unjudged Reason
+	// Destination is Argo CD's name or URL for the cluster that must have it. It is empty for the object's own.
+	Destination string
 }
 
-// Object is all that is kept of a Kubernetes object.
+// Object is all that is kept of a Kubernetes object. It never changes.
 type Object struct {
 	Ref
 	UID types.UID
-	// Unmet is why the object itself fails a gate, if it does.
+	// Unmet is why the object itself fails a gate, if it does. With NoAnswer, its Needs are those known so far.
 	Unmet Reason
 	// Detail may quote the bucket's errors, so it is only for users who may read the object.
 	Detail string
@@ -132,11 +117,31 @@ type Object struct {
 
 	// Workload is a Rollout's workloadRef.
 	Workload *Ref
-	// Set is the ApplicationSet that owns an Application.
-	Set types.UID
-	// Syncing is set while a real sync of an Application is under way.
-	Syncing bool
-	// Owners and Source are an allowlist's.
-	Owners []string
-	Source string
+	// pods is nil unless they need an allowlist at some level.
+	pods *pods
+	// manifest is set if it comes from a file, and not from the cluster.
+	manifest bool
+
+	// Set is the ApplicationSet that owns an Application, and Generated the Applications that a set says it has.
+	Set       types.UID
+	Generated []string
+	// destination is an Application's, as in Need.
+	destination string
+	sync        syncState
+
+	// Owners and Source are an allowlist's. compiled returns nil for one that does not count.
+	Owners    []string
+	Source    string
+	allowlist *v1.WorkloadAllowlist
+	compiled  func() *policy.Allowlist
+
+	namespace *policy.Namespace
+	cluster   *clusterFacts
+}
+
+// clusterFacts is what the rules for allowlists depend on.
+type clusterFacts struct {
+	// google is set if Google's controller syncs and enforces.
+	google  bool
+	version *version.Version
 }

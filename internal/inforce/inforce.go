@@ -1,5 +1,7 @@
 // Package inforce knows which allowlists count, and how fresh that knowledge is.
 //
+// counts.go has the rule for one allowlist.
+//
 // A watch can fall behind without any sign, so a View is never taken on its word. Each is
 // confirmed by a request that began at a known time, and callers say how old a one they accept.
 // For the allowlists, confirm.go shares such checks among callers, check.go makes one, and snapshot.go has what it confirms.
@@ -25,8 +27,6 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
-	v1 "github.com/allowlistsync/allowlistsync/api/v1"
-	"github.com/allowlistsync/allowlistsync/internal/allowlist"
 	"github.com/allowlistsync/allowlistsync/internal/policy"
 )
 
@@ -40,15 +40,6 @@ const (
 	// versionInterval is how soon an upgrade of the control plane is noticed.
 	versionInterval = 5 * time.Minute
 )
-
-// Compile returns nil for an allowlist that does not count: one that the operator did not install, or that has been changed since.
-func Compile(a *v1.WorkloadAllowlist) *policy.Allowlist {
-	if !allowlist.Installed(a) {
-		return nil
-	}
-	compiled, _ := policy.Compile(a)
-	return compiled
-}
 
 // View is all that a verdict on a pod in one namespace depends on.
 type View struct {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
@@ -14,16 +15,20 @@ import (
 
 // Namespace is where a pod is judged.
 type Namespace struct {
-	Name  string
-	Level Level
+	Name string
+	// Enforced is set if pods are refused there. It has no bearing on a verdict.
+	Enforced bool
+	Level    Level
 	// Grants is the allowlists that apply here unless they have a scope of their own.
 	Grants allowlist.Names
 }
 
-// ReadNamespace takes a level that it does not know for the strictest, and a malformed grant for none.
+// ReadNamespace takes a mode or a level that it does not know for the strictest, and a malformed grant for none.
 func ReadNamespace(object metav1.Object) Namespace {
 	ns := Namespace{Name: object.GetName(), Level: Baseline}
 	ns.Grants, _ = allowlist.ParseNames(object.GetAnnotations()[v1.GrantsAnnotation])
+	mode, hasMode := object.GetLabels()[v1.ModeLabel]
+	ns.Enforced = hasMode && mode != "warn" && mode != "off"
 	if label, set := object.GetLabels()[v1.LevelLabel]; set {
 		ns.Level = Level(label)
 		if !slices.Contains(Levels, ns.Level) {
@@ -53,6 +58,17 @@ func (a *Allowlist) appliesTo(serviceAccount string) bool {
 
 func (a *Allowlist) expired(now time.Time) bool {
 	return !a.extensions.Expires.IsZero() && !now.Before(a.extensions.Expires)
+}
+
+// Unusable says why the allowlist admits nothing in any namespace, or nothing if it may.
+func (a *Allowlist) Unusable(cluster *version.Version, now time.Time) string {
+	switch {
+	case a.expired(now):
+		return "it expired at " + a.extensions.Expires.Format(time.RFC3339)
+	case !a.fitsVersion(cluster):
+		return fmt.Sprintf("its minGKEVersion is %s, and the cluster has %s", quote(a.MinGKEVersion), cluster)
+	}
+	return ""
 }
 
 func (a *Allowlist) inScope(s situation) bool {

@@ -54,3 +54,15 @@ func Count(n int, noun string) string {
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
 }
+
+// OneLine joins the lines of an explanation, in which one that ends in a colon introduces the next.
+func OneLine(lines []string) string {
+	var joined strings.Builder
+	for i, line := range lines {
+		if i > 0 && !strings.HasSuffix(lines[i-1], ":") {
+			joined.WriteString(";")
+		}
+		joined.WriteString(" " + strings.TrimSpace(line))
+	}
+	return strings.TrimSpace(joined.String())
+}

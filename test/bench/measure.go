@@ -102,6 +102,10 @@ func resident(processes ...*harness.Process) (total mebibytes) {
 	return total
 }
 
+func peakResident(p *harness.Process) mebibytes {
+	return mebibytes(must(must(procfs.NewProc(p.PID())).NewStatus()).VmHWM) / (1 << 20)
+}
+
 var requestSeries = regexp.MustCompile(`(?m)^apiserver_request_total\{.*resource="(workloadallowlists|allowlistsynchronizers)".*subresource="(\w*)",verb="(\w+)".* (\S+)$`)
 
 // apiRequests reads the API server's own count of requests about allowlists and statuses.

@@ -46,7 +46,7 @@ func runLocal(ctx context.Context, dir string, use func(context.Context, *Local)
 		return err
 	}
 	defer local.Stop()
-	if local.Manager, err = local.StartManager(ctx, ManagerOptions{Storage: storage, Webhook: true, Flags: []string{"--poll-interval=1s"}}); err != nil {
+	if local.Manager, err = local.StartManager(ctx, ManagerOptions{Storage: storage, Webhook: true, Flags: []string{"--poll-interval=1s", "--gate-details"}}); err != nil {
 		return err
 	}
 	defer local.Manager.Kill()

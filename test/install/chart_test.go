@@ -75,6 +75,9 @@ func TestEveryRenderIsStableAndRestricted(t *testing.T) {
 		"bucket=b,enforcement.certManager=true": "cert-manager.io/inject-ca-from",
 		"bucket=b,enforcement.enabled=false,credentials.secretName=key": "credentials.json",
 		"bucket=b,enforcement.imageMirrors={m.example=docker.io}":       "--image-mirror=m.example=docker.io",
+		"bucket=b,gate.enabled=false,networkPolicy.enabled=true":        "--gate-bind-address=0",
+		"bucket=b,gate.details=true":                                    "--gate-details",
+		"bucket=b,gate.clusterNames={prod,https://p}":                   "--cluster-names=prod,https://p",
 		"observeOnly=true":                    "--observe-only",
 		"bucket=b,credentials.anonymous=true": "--anonymous=true",
 		"bucket=b,credentials.secretName=key": `secretName: "key"`,
@@ -91,6 +94,10 @@ func TestEveryRenderIsStableAndRestricted(t *testing.T) {
 	run(t, exec.Command(tool(t, "helm"), "lint", "--strict", chart, "--set", everything))
 	dashboard := find[corev1.ConfigMap](t, run(t, template(t, everything)), "ConfigMap", "allowlistsync-dashboard")
 	assert.True(t, json.Valid([]byte(dashboard.Data["allowlistsync.json"])))
+}
+
+func TestAGateThatIsOffHasNoPort(t *testing.T) {
+	assert.NotRegexp(t, "8082|(name|port): gate", run(t, template(t, everything+",gate.enabled=false")))
 }
 
 func TestTheManagerCanStartBeforeTheNetwork(t *testing.T) {

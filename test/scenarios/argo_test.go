@@ -4,15 +4,19 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"os"
+	"os/exec"
 	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	lua "github.com/yuin/gopher-lua"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -26,6 +30,7 @@ import (
 
 	argo "github.com/allowlistsync/allowlistsync/api/argo/v1alpha1"
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
+	"github.com/allowlistsync/allowlistsync/internal/gate"
 	"github.com/allowlistsync/allowlistsync/test/harness"
 )
 
@@ -88,13 +93,30 @@ func TestArgoCDHealthCheck(t *testing.T) {
 	is("Degraded", "--allowed-sources")
 }
 
-func TestTheWaitHookWorksWithItsOwnRights(t *testing.T) {
+func TestTwoChartsWithTheWaitHookKeepTheirOwnRights(t *testing.T) {
 	s := start(t)
 	s.provide("example")
-	s.kubectl("", "apply", "-f", "config/argo/wait-hook.yaml")
-	defer s.kubectl("", "delete", "-f", "config/argo/wait-hook.yaml", "--cascade=background")
-	args := strings.Fields(s.kubectl("", "get", "job/allowlist-wait", "-o", "jsonpath={.spec.template.spec.containers[0].args[*]}"))
-	s.plugin(0, append(args, "--as=system:serviceaccount:default:allowlist-wait")...)
+	helm, err := harness.Tool("helm")
+	require.NoError(t, err)
+	chart := t.TempDir()
+	require.NoError(t, os.CopyFS(chart, fstest.MapFS{
+		"Chart.yaml":          {Data: []byte("{apiVersion: v2, name: agent, version: 1.0.0}")},
+		"templates/wait.yaml": {Data: []byte(harness.ReadFile(t, harness.Path("config", "argo", "wait-hook.yaml")))},
+	}))
+	for _, namespace := range []string{"default", harness.Namespace} {
+		manifests, err := harness.Run(exec.Command(filepath.Join(helm, "helm"), "template", "agent", chart, "--namespace", namespace))
+		require.NoError(t, err)
+		s.kubectl(manifests, "create", "-f", "-")
+		defer s.kubectl(manifests, "delete", "-f", "-", "--cascade=background")
+	}
+
+	var jobs batchv1.JobList
+	require.NoError(t, stack.Client.List(s.ctx, &jobs))
+	require.Len(t, jobs.Items, 2)
+	for _, job := range jobs.Items {
+		pod := job.Spec.Template.Spec
+		s.plugin(0, append(pod.Containers[0].Args, "--as=system:serviceaccount:"+job.Namespace+":"+pod.ServiceAccountName)...)
+	}
 }
 
 // essence drops what means nothing: empty strings and objects, nulls, and the spelling of a quantity.
@@ -149,7 +171,9 @@ func TestConformanceOfArgoExamples(t *testing.T) {
 		}
 		s.eventually(func(t *assert.CollectT) {
 			_, answer, _ := s.ask("GET", "/v1/gates/"+strings.ToLower(stored.GetKind())+"s/default/"+stored.GetName())
-			assert.NotContains(t, answer.Message, stored.GetName(), "the gate can read it")
+			for _, r := range answer.Requirements {
+				assert.True(t, r.Name != stored.GetName() || r.Reason == gate.NoAnswer, "the gate can read it: %s", answer.Message)
+			}
 		})
 	}
 	var application *unstructured.Unstructured

@@ -1,32 +1,23 @@
 package scenarios
 
 import (
-	"os"
-	"path/filepath"
+	"errors"
+	"io/fs"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/allowlistsync/allowlistsync/test/harness"
 )
 
-// startControllers runs the real controllers of workloads, with one node.
 func (s *scenario) startControllers() {
-	binary := filepath.Join(stack.Assets, "kube-controller-manager")
-	if _, err := os.Stat(binary); err != nil {
+	stop, err := stack.StartControllers(s.ctx)
+	if errors.Is(err, fs.ErrNotExist) {
 		s.Skip("these control-plane binaries have no kube-controller-manager; conda-forge's do")
 	}
-	controllers, err := harness.Start(stack.Dir, stack.Command(binary,
-		"--kubeconfig="+stack.Kubeconfig, "--secure-port=0", "--bind-address=127.0.0.1", "--leader-elect=false", "--controllers=deployment,replicaset,daemonset"))
 	require.NoError(s, err)
-	s.manifest(`{apiVersion: v1, kind: Node, metadata: {name: node}}`)
-	s.Cleanup(func() {
-		controllers.Kill()
-		s.kubectl("", "delete", "node", "node")
-	})
+	s.Cleanup(stop)
 }
 
 func TestWorkloadsGetTheirPodsAfterTheSyncWhereItIsGranted(t *testing.T) {

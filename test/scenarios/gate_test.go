@@ -19,7 +19,10 @@ import (
 	"github.com/allowlistsync/allowlistsync/test/harness"
 )
 
-const local = `destination: {server: "https://kubernetes.default.svc"}`
+const (
+	local       = `destination: {server: "https://kubernetes.default.svc"}`
+	stepRunning = `operationState: {phase: Running, syncResult: {resources: [{kind: Job, name: j, hookPhase: Running}]}}`
+)
 
 func (s *scenario) installArgo() {
 	require.NoError(s, stack.InstallArgoStandIns())
@@ -44,9 +47,24 @@ func (s *scenario) parse(text string) *unstructured.Unstructured {
 	return object
 }
 
+// reconciled returns an Argo object with the status that shows that Argo CD has looked at its spec.
+func (s *scenario) reconciled(kind, name, metadata, rest string) *unstructured.Unstructured {
+	s.Helper()
+	object := s.parse(fmt.Sprintf(`{apiVersion: argoproj.io/v1alpha1, kind: %s, metadata: {name: %s, %s}, %s}`, kind, name, metadata, rest))
+	switch kind {
+	case "Application":
+		require.NoError(s, unstructured.SetNestedField(object.Object, object.Object["spec"], "status", "sync", "comparedTo"))
+	case "ApplicationSet":
+		require.NoError(s, unstructured.SetNestedSlice(object.Object, []any{map[string]any{"type": "ResourcesUpToDate", "status": "True"}}, "status", "conditions"))
+	}
+	return object
+}
+
 func (s *scenario) argo(kind, name, metadata, rest string) *unstructured.Unstructured {
 	s.Helper()
-	return s.manifest(`{apiVersion: argoproj.io/v1alpha1, kind: %s, metadata: {name: %s, %s}, %s}`, kind, name, metadata, rest)
+	object := s.reconciled(kind, name, metadata, rest)
+	s.create(object)
+	return object
 }
 
 func (s *scenario) patch(object client.Object, patch string) {
@@ -145,7 +163,7 @@ func TestEachKindOfNeed(t *testing.T) {
 
 	application := s.argo("Application", "labels", "", `spec: {`+local+`, source: {kustomize: {commonLabels: `+matching("current")+`}}}`)
 	s.closedThenOpen("applications/default/labels", gate.Allowlist, "current")
-	s.patch(application, `operation: {sync: {source: {kustomize: {commonLabels: `+matching("older")+`}}}}`)
+	s.patch(application, `{operation: {sync: {source: {kustomize: {commonLabels: `+matching("older")+`}}}}, status: {`+stepRunning+`}}`)
 	s.closedThenOpen("applications/default/labels", gate.Allowlist, "older")
 
 	s.argo("ApplicationSet", "literal", "", `spec: {template: {metadata: {`+requires("template")+`}, spec: {`+local+`}}}`)
@@ -167,7 +185,7 @@ func TestEachKindOfNeed(t *testing.T) {
 
 	// One that cannot be decoded affects only itself, in a watch and in a list.
 	s.argo("Rollout", "broken", "", `spec: {replicas: many}`)
-	s.argo("Rollout", "broken-quantity", "", `spec: {template: {spec: {containers: [{resources: {limits: {cpu: lots}}}]}}}`)
+	s.argo("Rollout", "broken-quantity", "", `spec: {template: {spec: {containers: [{resources: {limits: {cpu: "1e-999999999"}}}]}}}`)
 	for range 2 {
 		s.gateIs("rollouts/default/broken", gate.Undecodable)
 		s.gateIs("rollouts/default/broken-quantity", gate.Undecodable)
@@ -182,7 +200,7 @@ func TestEachKindOfNeed(t *testing.T) {
 			verbs[call.Verb] = true
 		}
 	}
-	assert.Equal(t, map[string]bool{"list": true, "watch": true}, verbs, "nothing else reaches argoproj.io")
+	assert.Equal(t, map[string]bool{"get": true, "list": true, "watch": true}, verbs, "nothing else reaches argoproj.io")
 }
 
 func TestArgoMayComeAndGo(t *testing.T) {
@@ -222,12 +240,87 @@ func TestGateEvents(t *testing.T) {
 	s.eventually(func(t *assert.CollectT) { assert.NotEmpty(t, s.events(witness)) })
 	recorded()
 
-	s.patch(application, `operation: {sync: {dryRun: false}}`)
+	s.patch(application, `{operation: {sync: {dryRun: false}}, status: {`+stepRunning+`}}`)
 	want = append(want, "SyncAgainstClosedGate: A sync started while the allowlist gate is closed: synchronizer/s does not exist")
 	recorded()
 	s.provide("s")
 	want = append(want, "AllowlistGateOpened: The allowlist gate is open: 1 requirement met")
 	recorded()
+}
+
+func TestEventsTellOnlyWhatIsKnown(t *testing.T) {
+	s := prepare(t)
+	s.installArgo()
+	s.startManager()
+	const own = `resources: [{group: auto.gke.io, kind: AllowlistSynchronizer, name: own, status: OutOfSync}]`
+	application := s.argo("Application", "a", "", `spec: {`+local+`, source: {kustomize: {commonLabels: `+matching("own")+`}}}, status: {`+own+`}`)
+	witnesses := 0
+	// A later object's Event shows that a change has been looked at.
+	isOnlyToldClosed := func() {
+		t.Helper()
+		witnesses++
+		witness := s.argo("Application", fmt.Sprint("witness", witnesses), requires("s"), `spec: {`+local+`}`)
+		s.eventually(func(t *assert.CollectT) { assert.NotEmpty(t, s.events(witness)) })
+		s.eventually(func(t *assert.CollectT) {
+			assert.Equal(t, []string{"AllowlistGateClosed: The allowlist gate is closed: synchronizer/own does not exist; allowlist/own does not exist"}, s.events(application))
+		})
+	}
+	isOnlyToldClosed()
+
+	// A first install brings what it needs.
+	s.patch(application, `{operation: {sync: {}}, status: {`+stepRunning+`}}`)
+	isOnlyToldClosed()
+
+	s.patch(application, `{operation: null, spec: {source: null}, status: {operationState: null, resources: null, conditions: [{type: ComparisonError}]}}`)
+	s.gateIs("applications/default/a", gate.NoAnswer)
+	isOnlyToldClosed()
+}
+
+func TestAnonymousCallersLearnNoNames(t *testing.T) {
+	s := prepare(t, "--gate-details=false")
+	s.installArgo()
+	s.startManager()
+	s.provide("ready")
+	s.argo("Application", "open", requires("ready"), `spec: {`+local+`}`)
+	s.argo("Application", "needs-nothing", "", `spec: {`+local+`}`)
+	s.argo("Application", "closed", requires("secret"), `spec: {`+local+`}`)
+	const open, closed = `{"open": true, "reason": "Met"}`, `{"open": false, "reason": "NotMet"}`
+	for name, want := range map[string]string{"open": open, "needs-nothing": open, "closed": closed, "absent": closed} {
+		s.eventually(func(t *assert.CollectT) {
+			status, _, body := s.ask(http.MethodGet, "/v1/gates/applications/default/"+name)
+			assert.Equal(t, http.StatusOK, status)
+			assert.JSONEq(t, want, body)
+		})
+	}
+}
+
+func TestAnOpenAnswerIsNeverOlderThanItsRequest(t *testing.T) {
+	s := prepare(t)
+	s.installArgo()
+	s.startManager()
+	s.provide("s")
+	application := s.argo("Application", "a", requires("s"), `spec: {`+local+`}`)
+	says := func(want gate.Reason) {
+		t.Helper()
+		_, answer, _ := s.ask(http.MethodGet, "/v1/gates/applications/default/a")
+		assert.Equal(t, want, answer.Reason)
+	}
+	s.gateIs("applications/default/a", gate.Met)
+	defer s.api.Freeze("applications")()
+	defer s.api.Freeze("allowlistsynchronizers")()
+
+	s.patch(application, `metadata: {`+requires("s,more")+`}`)
+	says(gate.NotFound)
+	s.patch(application, `metadata: {`+requires("s")+`}`)
+	says(gate.Met)
+
+	s.api.Intercept(func(c harness.Call) harness.APIFault {
+		return map[string]harness.APIFault{"get": {Status: http.StatusInternalServerError}}[c.Verb]
+	})
+	says(gate.Unavailable)
+	s.api.Intercept(nil)
+	s.setPaths("s", "s.yaml", "more.yaml")
+	says(gate.Pending)
 }
 
 func TestTheHTTPGateOnAStandby(t *testing.T) {

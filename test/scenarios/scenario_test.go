@@ -64,7 +64,7 @@ type scenario struct {
 // prepare returns a scenario whose manager is not yet running. Unless the flags
 // say otherwise, it polls so rarely that only the scenario makes it sync.
 func prepare(t *testing.T, flags ...string) *scenario {
-	s := &scenario{T: t, ctx: t.Context(), flags: append([]string{"--poll-interval=1h"}, flags...)}
+	s := &scenario{T: t, ctx: t.Context(), flags: append([]string{"--poll-interval=1h", "--gate-details"}, flags...)}
 	var err error
 	s.bucket, err = harness.StartStorage()
 	require.NoError(t, err)

@@ -101,8 +101,42 @@ type ResourceIgnoreDifferences struct {
 
 // ApplicationStatus is the part of the status that tells what is deployed and what is under way.
 type ApplicationStatus struct {
-	Resources      []ResourceStatus `json:"resources,omitzero"`
-	OperationState *OperationState  `json:"operationState,omitempty"`
+	Resources      []ResourceStatus     `json:"resources,omitzero"`
+	OperationState *OperationState      `json:"operationState,omitempty"`
+	Sync           SyncStatus           `json:"sync,omitzero"`
+	Conditions     []Condition          `json:"conditions,omitzero"`
+	SourceHydrator SourceHydratorStatus `json:"sourceHydrator,omitzero"`
+}
+
+// SyncStatus is the result of the latest comparison of an Application with its cluster.
+type SyncStatus struct {
+	Status     string      `json:"status,omitempty"`
+	ComparedTo *ComparedTo `json:"comparedTo,omitempty"`
+}
+
+// ComparedTo is the spec that a comparison went by.
+type ComparedTo struct {
+	Destination ApplicationDestination `json:"destination"`
+	Source      *ApplicationSource     `json:"source,omitempty"`
+	Sources     []ApplicationSource    `json:"sources,omitzero"`
+}
+
+// Condition is one of an Application, which has no Status, or of an ApplicationSet.
+type Condition struct {
+	Type    string `json:"type"`
+	Status  string `json:"status,omitempty"`
+	Message string `json:"message,omitempty"`
+}
+
+// SourceHydratorStatus is the progress of a hydrator.
+type SourceHydratorStatus struct {
+	CurrentOperation *HydrateOperation `json:"currentOperation,omitempty"`
+}
+
+// HydrateOperation is the latest run of a hydrator, and the settings that it went by.
+type HydrateOperation struct {
+	Phase          string         `json:"phase"`
+	SourceHydrator SourceHydrator `json:"sourceHydrator"`
 }
 
 // ResourceStatus is one object that an Application manages.

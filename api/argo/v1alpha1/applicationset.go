@@ -13,7 +13,14 @@ type ApplicationSet struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
-	Spec ApplicationSetSpec `json:"spec"`
+	Spec   ApplicationSetSpec   `json:"spec"`
+	Status ApplicationSetStatus `json:"status,omitzero"`
+}
+
+// ApplicationSetStatus is the part of the status that tells whether the set has generated, and what.
+type ApplicationSetStatus struct {
+	Conditions []Condition      `json:"conditions,omitzero"`
+	Resources  []ResourceStatus `json:"resources,omitzero"`
 }
 
 // ApplicationSetList is a list of ApplicationSets.

@@ -25,6 +25,22 @@ type OperationState struct {
 	Message    string       `json:"message,omitempty"`
 	StartedAt  *metav1.Time `json:"startedAt,omitempty"`
 	FinishedAt *metav1.Time `json:"finishedAt,omitempty"`
+	SyncResult *SyncResult  `json:"syncResult,omitempty"`
+}
+
+// SyncResult has what a sync has come to so far.
+type SyncResult struct {
+	Resources []ResourceResult `json:"resources,omitzero"`
+}
+
+// ResourceResult is one object in a sync. HookPhase is set for any object, and HookType only for a hook.
+type ResourceResult struct {
+	Group     string `json:"group,omitempty"`
+	Kind      string `json:"kind,omitempty"`
+	Name      string `json:"name,omitempty"`
+	Status    string `json:"status,omitempty"`
+	HookType  string `json:"hookType,omitempty"`
+	HookPhase string `json:"hookPhase,omitempty"`
 }
 
 // SyncOperation is one sync. Source or Sources, if set, replace the spec's, as in a rollback.

@@ -13,13 +13,13 @@ This CEL has no variables, so [value].all(name, ...) gives a value a name.
   sideEffects: NoneOnDryRun
   failurePolicy: Fail
   timeoutSeconds: {{ .timeoutSeconds }}
-  clientConfig:
+  clientConfig: &enforce
     service: {name: allowlistsync-webhook, namespace: "{{ .namespace }}", path: /enforce}
   namespaceSelector:
     matchExpressions:
-    # A value that is not known counts as the strictest, here and for the level.
+    # A value that is not known counts as the strictest, here and for the other labels.
     - &has-a-mode {key: allowlistsync.io/mode, operator: Exists}
-    - {key: allowlistsync.io/mode, operator: NotIn, values: [warn, "off"]}
+    - &enforcing {key: allowlistsync.io/mode, operator: NotIn, values: [warn, "off"]}
     - &not-our-own {key: kubernetes.io/metadata.name, operator: NotIn, values: ["{{ .namespace }}"]}
     {{- template "allowlistsync.level" . }}
   rules: &pods
@@ -51,7 +51,7 @@ This CEL has no variables, so [value].all(name, ...) gives a value a name.
     service: {name: allowlistsync-webhook, namespace: "{{ .namespace }}", path: /warn}
   namespaceSelector:
     matchExpressions:
-    - {key: allowlistsync.io/mode, operator: In, values: [warn]}
+    - &warning {key: allowlistsync.io/mode, operator: In, values: [warn]}
     - *not-our-own
     {{- template "allowlistsync.level" . }}
   rules: *pods
@@ -66,15 +66,18 @@ This CEL has no variables, so [value].all(name, ...) gives a value a name.
     matchExpressions:
     - *has-a-mode
     - &not-off {key: allowlistsync.io/mode, operator: NotIn, values: ["off"]}
+    - {key: allowlistsync.io/workloads, operator: NotIn, values: [refuse]}
     - *not-our-own
     {{- template "allowlistsync.level" . }}
-  rules:
+  rules: &workloads
   - {operations: [CREATE, UPDATE], apiGroups: [""], apiVersions: [v1], resources: [podtemplates, replicationcontrollers]}
   - {operations: [CREATE, UPDATE], apiGroups: [apps], apiVersions: [v1], resources: [daemonsets, deployments, replicasets, statefulsets]}
   - {operations: [CREATE, UPDATE], apiGroups: [batch], apiVersions: [v1], resources: [cronjobs, jobs]}
   - {operations: [CREATE, UPDATE], apiGroups: [argoproj.io], apiVersions: [v1alpha1], resources: [rollouts]}
-  matchConditions:
+  matchConditions: &workload-needs-review
   - *no-break-glass
+  - name: has-a-template-of-its-own
+    expression: "!has(object.?spec.workloadRef)"
   - name: the-template-is-new
     expression: >-
       request.operation != 'UPDATE' ||
@@ -84,6 +87,37 @@ This CEL has no variables, so [value].all(name, ...) gives a value a name.
     expression: >-
       [{{ template "allowlistsync.template" "object" }}].all(template,
         template.hasValue() && ![template.value()].all(pod, {{ template "allowlistsync.harmless" . }}))
+- name: refuse-workloads.allowlistsync.io
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  failurePolicy: Fail
+  timeoutSeconds: {{ .timeoutSeconds }}
+  clientConfig: *enforce
+  namespaceSelector:
+    matchExpressions:
+    - *has-a-mode
+    - *enforcing
+    - {key: allowlistsync.io/workloads, operator: Exists}
+    - {key: allowlistsync.io/workloads, operator: NotIn, values: [warn]}
+    - *not-our-own
+    {{- template "allowlistsync.level" . }}
+  rules: *workloads
+  matchConditions: *workload-needs-review
+# The mode warn refuses nothing, whatever the other label says.
+- name: warn-workloads.allowlistsync.io
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  failurePolicy: Ignore
+  timeoutSeconds: {{ .timeoutSeconds }}
+  clientConfig: *warn
+  namespaceSelector:
+    matchExpressions:
+    - *warning
+    - {key: allowlistsync.io/workloads, operator: In, values: [refuse]}
+    - *not-our-own
+    {{- template "allowlistsync.level" . }}
+  rules: *workloads
+  matchConditions: *workload-needs-review
 {{- if not .restricted }}
 - name: namespaces.allowlistsync.io
   admissionReviewVersions: [v1]

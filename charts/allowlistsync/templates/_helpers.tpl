@@ -35,3 +35,8 @@ subjects:
 {{- define "allowlistsync.priorityClass" -}}
 {{- if .Values.priorityClassName }}{{ .Values.priorityClassName }}{{ else if include "allowlistsync.enforcing" . }}system-cluster-critical{{ end }}
 {{- end }}
+
+{{/* Values that were kept from an older release have no gate. */}}
+{{- define "allowlistsync.servingGate" -}}
+{{- if dig "enabled" true (.Values.gate | default dict) }}true{{ end }}
+{{- end }}

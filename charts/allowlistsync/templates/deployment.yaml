@@ -74,6 +74,14 @@ spec:
         - --leader-elect
         - --namespace={{ .Release.Namespace }}
         - --log-level={{ .Values.logLevel }}
+        {{- if not (include "allowlistsync.servingGate" .) }}
+        - --gate-bind-address=0
+        {{- else if (.Values.gate).details }}
+        - --gate-details
+        {{- end }}
+        {{- with (.Values.gate).clusterNames }}
+        - {{ print "--cluster-names=" (join "," .) | quote }}
+        {{- end }}
         {{- if .Values.observeOnly }}
         - --observe-only
         {{- else }}
@@ -117,7 +125,9 @@ spec:
         {{- end }}
         ports:
         - {name: probes, containerPort: 8081}
+        {{- if include "allowlistsync.servingGate" . }}
         - {name: gate, containerPort: 8082}
+        {{- end }}
         - {name: metrics, containerPort: 8443}
         {{- if $enforcing }}
         - {name: webhook, containerPort: {{ $webhookPort }}}

@@ -8,7 +8,11 @@ spec:
     matchLabels: {{- include "allowlistsync.selector" . | nindent 6 }}
   policyTypes: [Ingress]
   ingress:
-  {{- range $port, $from := dict "gate" .Values.networkPolicy.gateFrom "metrics" .Values.networkPolicy.metricsFrom }}
+  {{- $ports := dict "metrics" .Values.networkPolicy.metricsFrom }}
+  {{- if include "allowlistsync.servingGate" . }}
+  {{- $_ := set $ports "gate" .Values.networkPolicy.gateFrom }}
+  {{- end }}
+  {{- range $port, $from := $ports }}
   - ports:
     - port: {{ $port }}
     from: {{- $from | default (list (dict "namespaceSelector" dict)) | toYaml | nindent 4 }}

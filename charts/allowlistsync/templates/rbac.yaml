@@ -28,10 +28,16 @@ rules:
   verbs: [get, list, watch]
 - apiGroups: [apps]
   resources: [deployments, replicasets]
-  verbs: [list, watch]
+  verbs: [get, list, watch]
 - apiGroups: [""]
   resources: [podtemplates]
-  verbs: [list, watch]
+  verbs: [get, list, watch]
+{{- if not .Values.observeOnly }}
+# A namespace has its mode, its level and its grants.
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get, list, watch]
+{{- end }}
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
   resourceNames: [applications.argoproj.io, applicationsets.argoproj.io, rollouts.argoproj.io]
@@ -44,14 +50,6 @@ rules:
 - apiGroups: [""]
   resources: [pods]
   verbs: [get, list]
-# A namespace has its level and its grants.
-- apiGroups: [""]
-  resources: [namespaces]
-  verbs: [get]
-# The Event on a refused pod goes on the workload that owns its ReplicaSet.
-- apiGroups: [apps]
-  resources: [replicasets]
-  verbs: [get]
 {{- end }}
 {{- if include "allowlistsync.selfSigning" . }}
 - apiGroups: [admissionregistration.k8s.io]
@@ -88,6 +86,13 @@ rules:
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [get, create, update]
+{{- if not .Values.observeOnly }}
+# A standby that refuses a pod asks the leader to look for its allowlist.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [allowlistsync-refusals]
+  verbs: [list, watch, patch]
+{{- end }}
 {{- if include "allowlistsync.selfSigning" . }}
 - apiGroups: [""]
   resources: [secrets]

@@ -5,5 +5,7 @@ metadata:
 spec:
   selector: {{- include "allowlistsync.selector" . | nindent 4 }}
   ports:
+  {{- if include "allowlistsync.servingGate" . }}
   - {name: gate, port: 8082, targetPort: gate}
+  {{- end }}
   - {name: metrics, port: 8443, targetPort: metrics}

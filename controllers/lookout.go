@@ -27,9 +27,10 @@ type lookout struct {
 	alarm   alarm
 }
 
-// ask notes a request. After a quiet spell, the looks before it no longer count.
-func (l *lookout) ask(now time.Time) {
-	if !l.wanted && now.After(l.last.Add(2*l.spacing)) {
+// ask notes a request. The looks before it no longer count after a quiet spell, nor for a
+// namespace that is new to asking: one team's stuck pods must not hold up another's release.
+func (l *lookout) ask(now time.Time, newcomer bool) {
+	if wasQuiet := !l.wanted && now.After(l.last.Add(2*l.spacing)); wasQuiet || newcomer {
 		l.spacing = 0
 	}
 	l.wanted = true

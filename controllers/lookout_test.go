@@ -12,7 +12,7 @@ func TestLooksGetRarerWhileTheyFindNothing(t *testing.T) {
 	now := time.Now()
 	// look asks as soon as the last has ended, and returns how long that request was put off.
 	look := func(found bool) time.Duration {
-		l.ask(now)
+		l.ask(now, false)
 		wait := max(l.due().Sub(now), 0)
 		now = now.Add(wait)
 		l.begin(now)
@@ -30,4 +30,8 @@ func TestLooksGetRarerWhileTheyFindNothing(t *testing.T) {
 	now = now.Add(time.Minute)
 	assert.Zero(t, look(false))
 	assert.Equal(t, 5*time.Second, look(false), "and so does a quiet spell")
+
+	assert.Equal(t, 10*time.Second, look(false))
+	l.ask(now, true)
+	assert.Equal(t, 5*time.Second, look(false), "and so does another namespace")
 }

@@ -2,11 +2,13 @@ package controllers
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	applycoordinationv1 "k8s.io/client-go/applyconfigurations/coordination/v1"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
@@ -19,16 +21,28 @@ import (
 // +kubebuilder:rbac:groups=coordination.k8s.io,resources=leases,resourceNames=allowlistsync-refusals,verbs=list;watch;patch,namespace=allowlistsync-system
 
 const (
-	// relayName is that of a Lease which nobody holds. A standby changes its time to ask the leader for a look.
+	// relayName is that of a Lease which nobody holds. A standby changes its renewTime to ask
+	// the leader for a look, and sets its acquireTime if that is for a newcomer.
 	relayName = "allowlistsync-refusals"
 	// relaySpacing is the least time between two requests that one replica passes on.
 	relaySpacing = time.Second
+	// askerMemory is how long a namespace must have been quiet to count as a newcomer.
+	askerMemory = 2 * maxLookSpacing
 )
 
-// LookForNewFiles asks for a look at the paths where a file may have appeared. It returns at once, and works on a standby too.
-func (c *Controller) LookForNewFiles() {
+// LookForNewFiles asks, for a namespace, for a look at the paths where a file may have appeared. It returns at once, and works on a standby too.
+func (c *Controller) LookForNewFiles(namespace string) {
+	r := c.relay
+	if _, known := r.askers.Get(namespace); !known {
+		r.newcomer.Store(true)
+	}
+	r.askers.Set(namespace, nil, askerMemory)
+	r.raise()
+}
+
+func (r *relay) raise() {
 	select {
-	case c.relay.asked <- struct{}{}:
+	case r.asked <- struct{}{}:
 	default:
 	}
 }
@@ -37,8 +51,11 @@ func (c *Controller) LookForNewFiles() {
 type relay struct {
 	controller *Controller
 	// asked remembers one request, which stands for all since the last was passed on.
-	asked   chan struct{}
-	elected <-chan struct{}
+	asked chan struct{}
+	// askers has the namespaces that have asked lately. newcomer is set if another has since the last request was passed on.
+	askers   *utilcache.Expiring
+	newcomer atomic.Bool
+	elected  <-chan struct{}
 	// leases is for the watch, which the timeout of the Lease's own client would cut off.
 	leases rest.Interface
 }
@@ -48,7 +65,7 @@ func newRelay(mgr manager.Manager, c *Controller) (*relay, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &relay{controller: c, asked: make(chan struct{}, 1), elected: mgr.Elected(), leases: client.RESTClient()}, nil
+	return &relay{controller: c, asked: make(chan struct{}, 1), askers: utilcache.NewExpiring(), elected: mgr.Elected(), leases: client.RESTClient()}, nil
 }
 
 func (*relay) NeedLeaderElection() bool { return false }
@@ -60,9 +77,11 @@ func (r *relay) Start(ctx context.Context) error {
 			return nil
 		case <-r.asked:
 		}
-		if err := r.passOn(ctx); err != nil && ctx.Err() == nil {
+		newcomer := r.newcomer.Swap(false)
+		if err := r.passOn(ctx, newcomer); err != nil && ctx.Err() == nil {
 			r.controller.log.Error(err, "Cannot ask the leader to look for new files; trying again")
-			r.controller.LookForNewFiles()
+			r.newcomer.CompareAndSwap(false, newcomer)
+			r.raise()
 		}
 		select {
 		case <-ctx.Done():
@@ -71,16 +90,19 @@ func (r *relay) Start(ctx context.Context) error {
 	}
 }
 
-func (r *relay) passOn(ctx context.Context) error {
+func (r *relay) passOn(ctx context.Context, newcomer bool) error {
 	lease := r.controller.options.Lease
 	if lease == nil || r.leads() {
-		r.controller.wantLook()
+		r.controller.wantLook(newcomer)
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	namespace := lease.LeaseMeta.Namespace
 	request := applycoordinationv1.Lease(relayName, namespace).WithSpec(applycoordinationv1.LeaseSpec().WithRenewTime(metav1.NowMicro()))
+	if newcomer {
+		request.Spec.AcquireTime = request.Spec.RenewTime
+	}
 	_, err := lease.Client.Leases(namespace).Apply(ctx, request, metav1.ApplyOptions{FieldManager: plan.FieldManager, Force: true})
 	return err
 }
@@ -94,15 +116,16 @@ func (r *relay) leads() bool {
 	}
 }
 
-func (c *Controller) wantLook() { c.post(func() { c.lookout.ask(time.Now()) }) }
+func (c *Controller) wantLook(newcomer bool) { c.post(func() { c.lookout.ask(time.Now(), newcomer) }) }
 
 // hearStandbys follows their requests until ctx ends.
 func (r *relay) hearStandbys(ctx context.Context) {
 	c := r.controller
+	heard := func(lease any) { c.wantLook(lease.(*coordinationv1.Lease).Spec.AcquireTime != nil) }
 	_, informer := toolscache.NewInformerWithOptions(toolscache.InformerOptions{
 		ObjectType:    &coordinationv1.Lease{},
 		ListerWatcher: toolscache.NewListWatchFromClient(r.leases, "leases", c.options.Lease.LeaseMeta.Namespace, fields.OneTermEqualSelector("metadata.name", relayName)),
-		Handler:       toolscache.ResourceEventHandlerFuncs{AddFunc: func(any) { c.wantLook() }, UpdateFunc: func(_, _ any) { c.wantLook() }},
+		Handler:       toolscache.ResourceEventHandlerFuncs{AddFunc: heard, UpdateFunc: func(_, lease any) { heard(lease) }},
 	})
 	informer.RunWithContext(ctx)
 }

@@ -33,7 +33,7 @@ type reviewer struct {
 	recorder *recorder
 	// ownNamespace is left alone, so that the operator can always be repaired.
 	ownNamespace string
-	onObjection  func()
+	onObjection  func(namespace string)
 	lanes        lanes
 }
 

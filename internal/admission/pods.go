@@ -67,7 +67,7 @@ func (rv *reviewer) admit(ctx context.Context, namespace string, pod *policy.Pod
 	})
 	if len(found.objections) > 0 {
 		// Its allowlist may be in the bucket already.
-		rv.onObjection()
+		rv.onObjection(namespace)
 	}
 	return found, err
 }

@@ -30,7 +30,7 @@ type Options struct {
 	// Namespace is the manager's own.
 	Namespace string
 	// OnObjection is called for each pod or workload that no allowlist admits. It must not block.
-	OnObjection func()
+	OnObjection func(namespace string)
 }
 
 // Setup has every replica serve the webhook. config must let a replica that does not lead write Events.

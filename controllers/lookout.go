@@ -69,9 +69,12 @@ func (c *Controller) lookOut(paths []allowlist.Source) {
 		group.Go(func() error {
 			ctx, cancel := context.WithTimeout(c.ctx, surveyTimeout)
 			defer cancel()
-			// A failure is for the next poll to report.
-			objects, _ := c.scanner.Survey(ctx, source.Bucket, []string{source.Path.Prefix()}, surveyPageSize*maxSurveyPages)
-			c.call(func() { found = c.ledger.Spotted(source.Bucket, objects, time.Now()) || found })
+			objects, err := c.scanner.Survey(ctx, source.Bucket, []string{source.Path.Prefix()}, surveyPageSize*maxSurveyPages)
+			c.call(func() {
+				found = c.ledger.Spotted(source.Bucket, objects, time.Now()) || found
+				// The request stands until a listing works, or a poll reports the failure and takes over.
+				c.lookout.wanted = c.lookout.wanted || err != nil
+			})
 			return nil
 		})
 	}

@@ -18,8 +18,8 @@ spec:
     # A closed gate is a failed measurement. Any number may fail; one success is enough.
     failureLimit: -1
     consecutiveSuccessLimit: 1
-    # So may errors, while the operator restarts or is upgraded. By default the fifth in a row aborts the Rollout.
-    consecutiveErrorLimit: 600
+    # So may errors, while the operator restarts or is upgraded. They are retried every 10 s, and by default the fifth aborts the Rollout.
+    consecutiveErrorLimit: 60
     successCondition: result == true
     provider:
       web:

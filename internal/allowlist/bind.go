@@ -1,6 +1,7 @@
 package allowlist
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -11,6 +12,8 @@ import (
 
 	"go.yaml.in/yaml/v4"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/allowlistsync/allowlistsync/internal/document"
 )
 
 const (
@@ -27,7 +30,7 @@ type binder struct {
 	budget int
 	path   []step
 	// ignored tells of what was written to no effect, and left no trace in the result.
-	ignored []string
+	ignored []error
 }
 
 // step is a field name or, if that is empty, a list index.
@@ -53,7 +56,7 @@ func (b *binder) fault(node *yaml.Node, format string, args ...any) error {
 	if path.Len() > 0 {
 		path.WriteString(": ")
 	}
-	return fmt.Errorf("line %d: %s%s", node.Line, path.String(), fmt.Sprintf(format, args...))
+	return document.Error{Line: node.Line, Err: errors.New(path.String() + fmt.Sprintf(format, args...))}
 }
 
 func (b *binder) faultAt(name string, node *yaml.Node, format string, args ...any) error {
@@ -63,22 +66,11 @@ func (b *binder) faultAt(name string, node *yaml.Node, format string, args ...an
 
 // visit follows an alias and charges the node to the budget.
 func (b *binder) visit(node *yaml.Node) (*yaml.Node, error) {
-	target := resolve(node)
+	target := document.Resolve(node)
 	if b.budget -= len(target.Value) + 1; b.budget < 0 {
 		return nil, b.fault(node, "aliases expand the file past the limit of %d KiB", maxExpandedBytes>>10)
 	}
 	return target, nil
-}
-
-func resolve(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return node.Alias
-	}
-	return node
-}
-
-func isNull(node *yaml.Node) bool {
-	return node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null"
 }
 
 func (b *binder) bindAt(s step, node *yaml.Node, out reflect.Value) error {
@@ -133,7 +125,7 @@ func (b *binder) bindScalar(node *yaml.Node, out reflect.Value) error {
 		}
 		out.SetInt(n)
 	case reflect.String:
-		if node.Kind != yaml.ScalarNode || isNull(node) {
+		if node.Kind != yaml.ScalarNode || document.IsNull(node) {
 			return b.fault(node, "must be text, not %s", describe(node))
 		}
 		if node.Style&yaml.TaggedStyle != 0 && node.ShortTag() != "!!str" {
@@ -152,7 +144,7 @@ func describe(node *yaml.Node) string {
 		return "a mapping"
 	case node.Kind == yaml.SequenceNode:
 		return "a list"
-	case isNull(node):
+	case document.IsNull(node):
 		return "an empty value"
 	}
 	return fmt.Sprintf("%.64q", node.Value)
@@ -182,7 +174,7 @@ func (b *binder) bindMap(node *yaml.Node, out reflect.Value) error {
 	values := make(map[string]string, len(entries))
 	for _, e := range entries {
 		var value string
-		if !isNull(resolve(e.value)) {
+		if !document.IsNull(document.Resolve(e.value)) {
 			if err := b.bindAt(step{name: e.key.Value}, e.value, reflect.ValueOf(&value).Elem()); err != nil {
 				return err
 			}
@@ -207,12 +199,12 @@ func (b *binder) bindStruct(node *yaml.Node, out reflect.Value) error {
 		case f.ignored:
 			continue
 		}
-		if e.key.Value == "value" && isBlank(resolve(e.value)) {
-			b.ignored = append(b.ignored, b.fault(e.key, "an empty value is no demand, so any value matches").Error())
+		if e.key.Value == "value" && isBlank(document.Resolve(e.value)) {
+			b.ignored = append(b.ignored, b.fault(e.key, "an empty value is no demand, so any value matches"))
 		}
 		target := out.FieldByIndex(f.index)
 		// An empty "readOnly:" would quietly mean false, so a boolean needs a value.
-		if isNull(resolve(e.value)) && target.Kind() != reflect.Bool {
+		if document.IsNull(document.Resolve(e.value)) && target.Kind() != reflect.Bool {
 			continue
 		}
 		if err := b.bindAt(step{name: e.key.Value}, e.value, target); err != nil {
@@ -221,7 +213,7 @@ func (b *binder) bindStruct(node *yaml.Node, out reflect.Value) error {
 	}
 	for _, name := range shape.required {
 		i := slices.IndexFunc(entries, func(e entry) bool { return e.key.Value == name })
-		if i < 0 || isBlank(resolve(entries[i].value)) {
+		if i < 0 || isBlank(document.Resolve(entries[i].value)) {
 			return b.faultAt(name, node, "required field is missing or empty")
 		}
 	}
@@ -229,7 +221,7 @@ func (b *binder) bindStruct(node *yaml.Node, out reflect.Value) error {
 }
 
 func isBlank(node *yaml.Node) bool {
-	return isNull(node) || node.Kind == yaml.ScalarNode && node.Value == ""
+	return document.IsNull(node) || node.Kind == yaml.ScalarNode && node.Value == ""
 }
 
 // entries returns a mapping's own entries, then those merged in with "<<" that it does not override.
@@ -254,8 +246,8 @@ func (b *binder) entries(node *yaml.Node, depth int) ([]entry, error) {
 			return nil, b.faultAt(key.Value, key, "repeated field")
 		case key.ShortTag() != "!!merge":
 			entries = append(entries, entry{key, pair[1]})
-		case resolve(pair[1]).Kind == yaml.SequenceNode:
-			merges = resolve(pair[1]).Content
+		case document.Resolve(pair[1]).Kind == yaml.SequenceNode:
+			merges = document.Resolve(pair[1]).Content
 		default:
 			merges = pair[1:]
 		}
@@ -282,10 +274,10 @@ func (b *binder) entries(node *yaml.Node, depth int) ([]entry, error) {
 
 // peek returns the text of one field of a mapping.
 func (b *binder) peek(node *yaml.Node, name string) (string, error) {
-	entries, err := b.entries(resolve(node), 0)
+	entries, err := b.entries(document.Resolve(node), 0)
 	for _, e := range entries {
 		if e.key.Value == name {
-			return resolve(e.value).Value, nil
+			return document.Resolve(e.value).Value, nil
 		}
 	}
 	return "", err
@@ -293,7 +285,7 @@ func (b *binder) peek(node *yaml.Node, name string) (string, error) {
 
 // has reports whether a mapping has a field, with or without a value.
 func (b *binder) has(node *yaml.Node, name string) bool {
-	entries, _ := b.entries(resolve(node), 0)
+	entries, _ := b.entries(document.Resolve(node), 0)
 	return slices.ContainsFunc(entries, func(e entry) bool { return e.key.Value == name })
 }
 

@@ -7,10 +7,9 @@ import (
 	"reflect"
 
 	"go.yaml.in/yaml/v4"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
+	"github.com/allowlistsync/allowlistsync/internal/document"
 )
 
 // ErrTooLarge is the error for a file past MaxFileBytes.
@@ -23,48 +22,58 @@ var errEmpty = errors.New("the file is empty; to withdraw its allowlists, delete
 // it. They carry only a name, labels and annotations as metadata. A file with
 // only comments, document markers or an empty List is valid and has none.
 func Decode(data []byte) ([]*v1.WorkloadAllowlist, error) {
-	allowlists, _, err := DecodeWithWarnings(data)
-	return allowlists, err
+	file, err := Parse(data)
+	return file.Allowlists, err
 }
 
-// DecodeWithWarnings also returns warnings on what only the file's text shows.
-func DecodeWithWarnings(data []byte) (allowlists []*v1.WorkloadAllowlist, warnings []string, err error) {
+// File is what tools need to know of a file's text.
+type File struct {
+	Allowlists []*v1.WorkloadAllowlist
+	// Nodes has the node of each allowlist, and Documents that of each document.
+	Nodes, Documents []*yaml.Node
+	// Warnings are on what only the text shows. Each is a document.Error.
+	Warnings []error
+}
+
+// Parse is Decode for tools.
+func Parse(data []byte) (File, error) {
 	if len(data) > MaxFileBytes {
-		return nil, nil, ErrTooLarge
+		return File{}, ErrTooLarge
 	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	text, err := document.Text(data)
 	if err != nil {
-		return nil, nil, err
+		return File{}, err
 	}
 	if len(bytes.TrimSpace(text)) == 0 {
-		return nil, nil, errEmpty
+		return File{}, errEmpty
 	}
 	d := decoder{binder: binder{budget: maxExpandedBytes}, names: map[string]bool{}}
-	number, spellsNull := 0, false
-	for document, err := range documents(text) {
-		number++
-		if err == nil && isNull(document) {
-			spellsNull = spellsNull || document.Value != ""
+	spellsNull := false
+	for node, err := range document.Nodes(text) {
+		d.Documents = append(d.Documents, node)
+		if err == nil && document.IsNull(node) {
+			spellsNull = spellsNull || node.Value != ""
 			continue
 		}
 		if err == nil {
-			err = d.object(document, true)
+			err = d.object(node, true)
 		}
 		if err != nil {
-			return nil, nil, fmt.Errorf("document %d: %w", number, err)
+			return File{}, fmt.Errorf("document %d: %w", len(d.Documents), err)
 		}
 	}
 	// jq and yq print null when their query finds nothing.
-	if spellsNull && len(d.allowlists) == 0 {
-		return nil, nil, errEmpty
+	if spellsNull && len(d.Allowlists) == 0 {
+		return File{}, errEmpty
 	}
-	return d.allowlists, d.ignored, nil
+	d.Warnings = d.ignored
+	return d.File, nil
 }
 
 // decoder collects the allowlists of one file.
 type decoder struct {
 	binder
-	allowlists  []*v1.WorkloadAllowlist
+	File
 	names       map[string]bool
 	patternSize int
 }
@@ -117,13 +126,13 @@ func (d *decoder) allowlist(node *yaml.Node) error {
 		return err
 	}
 	dropClaims(a)
-	if err := d.validate(a); err != nil {
+	if err := d.validate(a, node); err != nil {
 		return err
 	}
 	if d.names[a.Name] {
 		return d.fault(node, "metadata.name: the file defines %q twice", a.Name)
 	}
 	d.names[a.Name] = true
-	d.allowlists = append(d.allowlists, a)
+	d.Allowlists, d.Nodes = append(d.Allowlists, a), append(d.Nodes, node)
 	return nil
 }

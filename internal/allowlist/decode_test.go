@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
+	"github.com/allowlistsync/allowlistsync/internal/document"
 	"github.com/allowlistsync/allowlistsync/test/forms"
 )
 
@@ -76,10 +77,10 @@ func TestAFieldOfAnyTypeIsReadOrRefused(t *testing.T) {
 		Wide  int64   `json:"wide,omitempty"`
 		Ratio float64 `json:"ratio,omitempty"`
 	}
-	for document, err := range documents([]byte("{wide: 99999999999, ratio: 0.5}")) {
+	for node, err := range document.Nodes([]byte("{wide: 99999999999, ratio: 0.5}")) {
 		require.NoError(t, err)
 		b := binder{budget: maxExpandedBytes}
-		require.ErrorContains(t, b.bind(document, reflect.ValueOf(&out).Elem()), "ratio: a field of the type float64 cannot be read")
+		require.ErrorContains(t, b.bind(node, reflect.ValueOf(&out).Elem()), "ratio: a field of the type float64 cannot be read")
 	}
 	assert.Equal(t, int64(99999999999), out.Wide)
 }

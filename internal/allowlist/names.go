@@ -35,7 +35,7 @@ func items(list string) (found []string) {
 	return found
 }
 
-// Match reports whether the list covers a name.
+// Match reports whether the list covers a name or, given an item that ends in *, every name that it stands for.
 func (n Names) Match(name string) bool {
 	return slices.ContainsFunc(n, func(item string) bool {
 		if prefix, open := strings.CutSuffix(item, "*"); open {

@@ -11,8 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/allowlistsync/allowlistsync/internal/inventory"
+	"github.com/allowlistsync/allowlistsync/internal/parallel"
 	"github.com/allowlistsync/allowlistsync/internal/policy"
 	"github.com/allowlistsync/allowlistsync/internal/text"
 )
@@ -24,7 +25,8 @@ type checkResult struct {
 }
 
 type workloadVerdict struct {
-	workloadID
+	inventory.ID
+	File string `json:"file"`
 	policy.Verdict
 }
 
@@ -106,14 +108,14 @@ func (a *app) check(ctx context.Context, o checkOptions) error {
 	}
 	var found rules
 	if len(o.allowlists) > 0 {
-		found, err = a.rulesInFiles(o.allowlists, sets.List(namespaces))
+		found, err = a.rulesInFiles(o.allowlists)
 	} else {
 		found, err = a.rulesInCluster(ctx, sets.List(namespaces))
 	}
 	if err != nil {
 		return err
 	}
-	cluster, err := o.cluster(found.kubeVersion)
+	cluster, err := parseCluster(o.mirrors, cmp.Or(o.kubeVersion, found.kubeVersion))
 	if err != nil {
 		return err
 	}
@@ -123,10 +125,10 @@ func (a *app) check(ctx context.Context, o checkOptions) error {
 		result.NotEvaluated = append(result.NotEvaluated, "minGKEVersion (give --kube-version)")
 	}
 	set, now := policy.NewSet(found.allowlists, cluster), time.Now()
-	result.Workloads, _ = inParallel(workloads, func(w workload) (workloadVerdict, error) {
-		ns := found.namespaces[cmp.Or(w.Namespace, fallback)]
+	result.Workloads, _ = parallel.Map(workloads, func(w *inventory.Object) (workloadVerdict, error) {
+		ns := found.namespace(cmp.Or(w.Namespace, fallback))
 		ns.Level = o.level.or(ns.Level)
-		return workloadVerdict{w.workloadID, set.Decide(policy.NewPod(w.Template), ns, now)}, nil
+		return workloadVerdict{w.ID, w.File, set.Decide(policy.NewPod(w.Template), ns, now)}, nil
 	})
 	if err := emit(a, result, printVerdicts); err != nil {
 		return err
@@ -137,32 +139,16 @@ func (a *app) check(ctx context.Context, o checkOptions) error {
 	return nil
 }
 
-// cluster takes the version of the real one, unless that is empty or a flag overrides it.
-func (o *checkOptions) cluster(kubeVersion string) (cluster policy.Cluster, err error) {
-	if cluster.Mirrors, err = parseMirrors(o.mirrors); err != nil {
-		return cluster, err
-	}
-	if kubeVersion = cmp.Or(o.kubeVersion, kubeVersion); kubeVersion == "" {
-		return cluster, nil
-	}
-	if cluster.Version, err = version.ParseGeneric(kubeVersion); err != nil {
-		return cluster, fmt.Errorf("--kube-version: %w", err)
-	}
-	return cluster, nil
-}
-
 func printVerdicts(p *printer, result checkResult) {
 	for _, v := range result.Workloads {
 		switch {
 		case !v.Admitted:
-			p.line("%s: %s", v.workloadID, red("refused"))
-			for _, line := range v.Explain() {
-				p.line("  %s", line)
-			}
+			p.line("%s: %s", v.ID, red("refused"))
+			p.indented(v.Explain())
 		case len(v.Used()) > 0:
-			p.line("%s: %s by %s", v.workloadID, green("admitted"), strings.Join(v.Used(), ", "))
+			p.line("%s: %s by %s", v.ID, green("admitted"), strings.Join(v.Used(), ", "))
 		default:
-			p.line("%s: %s, needs no allowlist", v.workloadID, green("admitted"))
+			p.line("%s: %s, needs no allowlist", v.ID, green("admitted"))
 		}
 	}
 	if len(result.Workloads) == 0 {

@@ -2,17 +2,20 @@ package cli
 
 import (
 	"cmp"
-	"errors"
+	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 	"github.com/allowlistsync/allowlistsync/internal/gate"
+	"github.com/allowlistsync/allowlistsync/internal/inventory"
 	"github.com/allowlistsync/allowlistsync/internal/text"
 )
 
@@ -28,54 +31,95 @@ type dependency struct {
 }
 
 func (a *app) depsCommand() *cobra.Command {
-	var clusterNames []string
+	var clusterNames, mirrors []string
 	cmd := &cobra.Command{
 		Use:   "deps [NAME]",
 		Short: "Show what depends on each synchronizer and its allowlists",
-		Long: `Show each synchronizer, its allowlists and the Argo objects that need them:
-what would break if a path were removed. It reads all namespaces unless -n names one.`,
+		Long: `Show each synchronizer, its allowlists, and the workloads and Argo objects that need
+them: what would break if a path were removed. It reads all namespaces unless -n names one.`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: a.completeTarget(false),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			client, err := a.client()
-			if err != nil {
-				return err
-			}
-			survey := gate.NewSurvey(cmd.Context(), client, *a.kube.Namespace, clusterNames)
-			if err := cmp.Or(explainList(gate.Synchronizer, survey.Lists[gate.Synchronizer].Err), explainList(gate.Allowlist, survey.Lists[gate.Allowlist].Err)); err != nil {
-				return err
-			}
-			tree, unknown := dependencies(survey)
-			if len(args) == 1 {
-				tree = slices.DeleteFunc(tree, func(d dependency) bool { return d.Kind != gate.Synchronizer || d.Name != args[0] })
-				if len(tree) == 0 {
-					return fmt.Errorf("there is no synchronizer %q, and nothing needs one", args[0])
-				}
-			}
-			if len(unknown) > 0 {
-				a.notify("warning: these may need more than is shown: %s", text.First(unknown, 5, "; "))
-			}
-			return errors.Join(emit(a, tree, printTree), incomplete(survey))
+			return a.deps(cmd.Context(), args, clusterNames, mirrors)
 		},
 	}
 	addClusterNamesFlag(cmd, &clusterNames)
+	addMirrorFlag(cmd, &mirrors)
 	return cmd
 }
 
-// incomplete is an error if some kind is installed and could not be read.
-func incomplete(survey *gate.Survey) error {
+func (a *app) deps(ctx context.Context, names, clusterNames, mirrors []string) error {
+	client, err := a.client()
+	if err != nil {
+		return err
+	}
+	var (
+		survey    *gate.Survey
+		surveying sync.WaitGroup
+	)
+	surveying.Go(func() { survey = gate.NewSurvey(ctx, client, *a.kube.Namespace, clusterNames) })
+	needs := needs{}
+	unread := a.addWorkloads(ctx, needs, mirrors)
+	surveying.Wait()
+	if err := cmp.Or(explainList(gate.Synchronizer, survey.Lists[gate.Synchronizer].Err), explainList(gate.Allowlist, survey.Lists[gate.Allowlist].Err)); err != nil {
+		return err
+	}
+	unknown := needs.addArgoObjects(survey)
 	for _, kind := range slices.Sorted(maps.Keys(survey.Lists)) {
 		if err := survey.Lists[kind].Err; err != nil && !apierrors.IsNotFound(err) {
-			return fmt.Errorf("the tree is incomplete: %w", err)
+			unread = append(unread, err)
 		}
 	}
-	return nil
+	tree := dependencies(survey, needs.sorted())
+	if len(names) == 1 {
+		tree = slices.DeleteFunc(tree, func(d dependency) bool { return d.Kind != gate.Synchronizer || d.Name != names[0] })
+		if len(tree) == 0 {
+			return fmt.Errorf("there is no synchronizer %q, and nothing needs one", names[0])
+		}
+	}
+	if len(unknown) > 0 {
+		a.notify("warning: these may need more than is shown: %s", text.First(unknown, 5, "; "))
+	}
+	return cmp.Or(emit(a, tree, printTree), incomplete("the tree", unread))
 }
 
-// dependencies returns the synchronizers, then the allowlists that belong to
-// none, then what is needed and missing; and what could not be judged.
-func dependencies(survey *gate.Survey) (tree []dependency, unknown []string) {
-	neededBy := map[gate.Ref][]gate.Ref{}
+// needs has, for each synchronizer or allowlist, what needs it.
+type needs map[gate.Ref]sets.Set[gate.Ref]
+
+func (n needs) add(needed, by gate.Ref) {
+	if n[needed] == nil {
+		n[needed] = sets.New[gate.Ref]()
+	}
+	n[needed].Insert(by)
+}
+
+func byName(a, b gate.Ref) int { return strings.Compare(a.String(), b.String()) }
+
+func (n needs) sorted() map[gate.Ref][]gate.Ref {
+	lists := map[gate.Ref][]gate.Ref{}
+	for needed, by := range n {
+		lists[needed] = slices.SortedFunc(maps.Keys(by), byName)
+	}
+	return lists
+}
+
+// addWorkloads counts the allowlist that a pod names, and those that admit it or would with a grant.
+func (a *app) addWorkloads(ctx context.Context, n needs, mirrors []string) (unread []error) {
+	live, err := a.openCluster(ctx, *a.kube.Namespace, mirrors)
+	if err != nil {
+		return []error{err}
+	}
+	return visit(ctx, live, live.judge, func(o *inventory.Object, j judgement) {
+		for _, name := range append(j.needs, j.label) {
+			if name != "" {
+				n.add(gate.Ref{Kind: gate.Allowlist, Name: name}, gate.Ref{Kind: gate.Kind(o.Root.Kind), Namespace: o.Namespace, Name: o.Root.Name})
+			}
+		}
+	})
+}
+
+// addArgoObjects returns what could not be judged.
+func (n needs) addArgoObjects(survey *gate.Survey) (unknown []string) {
 	for _, kind := range gate.ArgoKinds {
 		for _, o := range survey.Lists[kind].Objects {
 			for _, r := range survey.Requirements(o.Ref) {
@@ -83,12 +127,16 @@ func dependencies(survey *gate.Survey) (tree []dependency, unknown []string) {
 				case r.Kind.Namespaced() || r.Reason == gate.Templated || r.Reason == gate.InvalidName:
 					unknown = append(unknown, o.String()+": "+r.Explain())
 				case r.Reason != gate.OtherCluster:
-					neededBy[r.Ref] = append(neededBy[r.Ref], o.Ref)
+					n.add(r.Ref, o.Ref)
 				}
 			}
 		}
 	}
+	return unknown
+}
 
+// dependencies returns the synchronizers, then the allowlists that belong to none, then what is needed and missing.
+func dependencies(survey *gate.Survey, neededBy map[gate.Ref][]gate.Ref) []dependency {
 	tree, at := []dependency{}, map[string]int{}
 	for i, s := range survey.Lists[gate.Synchronizer].Objects {
 		tree, at[v1.OwnerID(s.Name)] = append(tree, dependency{Ref: s.Ref, State: stateOf(s), NeededBy: neededBy[s.Ref]}), i
@@ -112,10 +160,10 @@ func dependencies(survey *gate.Survey) (tree []dependency, unknown []string) {
 			parent.Allowlists = append(parent.Allowlists, node)
 		}
 	}
-	for _, ref := range slices.SortedFunc(maps.Keys(neededBy), func(a, b gate.Ref) int { return strings.Compare(a.String(), b.String()) }) {
+	for _, ref := range slices.SortedFunc(maps.Keys(neededBy), byName) {
 		tree = append(tree, dependency{Ref: ref, State: string(gate.NotFound), NeededBy: neededBy[ref]})
 	}
-	return tree, unknown
+	return tree
 }
 
 func printTree(p *printer, tree []dependency) {

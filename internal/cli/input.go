@@ -1,23 +1,24 @@
 package cli
 
 import (
-	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
+	"github.com/allowlistsync/allowlistsync/internal/inventory"
+	"github.com/allowlistsync/allowlistsync/internal/parallel"
 )
 
 const stdin = "-"
+
+var errNoFiles = errors.New("has no .yaml, .yml or .json file")
 
 // expand replaces each directory by the YAML and JSON files below it, in the
 // order in which a bucket lists them. It skips dot directories such as .git.
@@ -53,7 +54,7 @@ func filesBelow(dir string) (files []string, err error) {
 		return nil
 	})
 	if err == nil && len(files) == 0 {
-		err = fmt.Errorf("%s has no .yaml, .yml or .json file", dir)
+		err = fmt.Errorf("%s %w", dir, errNoFiles)
 	}
 	slices.Sort(files)
 	return files, err
@@ -73,30 +74,33 @@ func (a *app) read(file string, limit int64) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(in, limit+1))
 }
 
-// inParallel returns f of each input, or the error of the first that fails.
-func inParallel[In, Out any](inputs []In, f func(In) (Out, error)) ([]Out, error) {
-	outputs, errs := make([]Out, len(inputs)), make([]error, len(inputs))
-	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	// In chunks, since a goroutine that starts anew has to grow its stack anew.
-	const chunk = 16
-	for from := 0; from < len(inputs); from += chunk {
-		group.Go(func() error {
-			for i := from; i < min(from+chunk, len(inputs)); i++ {
-				outputs[i], errs[i] = f(inputs[i])
-			}
-			return nil
-		})
+const maxManifestBytes = 64 << 20
+
+// readWorkloads returns the objects that are or make pods, in the order of the input.
+func (a *app) readWorkloads(paths []string) ([]*inventory.Object, error) {
+	names, err := expand(paths)
+	if err != nil {
+		return nil, err
 	}
-	_ = group.Wait()
-	return outputs, cmp.Or(errs...)
+	files, err := parallel.Map(names, func(name string) (inventory.File, error) {
+		data, err := a.read(name, maxManifestBytes)
+		if len(data) > maxManifestBytes {
+			err = fmt.Errorf("%s: larger than the limit of %d MiB", name, maxManifestBytes>>20)
+		}
+		return inventory.File{Name: name, Data: data}, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return inventory.FromFiles(files)
 }
 
 // allowlistFile is a file as the operator would take it.
 type allowlistFile struct {
 	name       string
 	allowlists []*v1.WorkloadAllowlist
-	warnings   []string
+	warnings   []error
+	data       []byte
 	// invalid is why the operator would not install it. clash is set if that is another file.
 	invalid error
 	clash   bool
@@ -107,11 +111,10 @@ func (a *app) readAllowlists(paths []string) ([]allowlistFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	files, err := inParallel(names, func(name string) (allowlistFile, error) {
+	files, err := parallel.Map(names, func(name string) (allowlistFile, error) {
 		data, err := a.read(name, allowlist.MaxFileBytes)
-		file := allowlistFile{name: name}
-		file.allowlists, file.warnings, file.invalid = allowlist.DecodeWithWarnings(data)
-		return file, err
+		parsed, invalid := allowlist.Parse(data)
+		return allowlistFile{name: name, data: data, allowlists: parsed.Allowlists, warnings: parsed.Warnings, invalid: invalid}, err
 	})
 	definedIn := map[string]string{}
 	for i := range files {

@@ -1,12 +1,17 @@
 package cli
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/allowlistsync/allowlistsync/internal/allowlist"
+	"github.com/allowlistsync/allowlistsync/internal/document"
+	"github.com/allowlistsync/allowlistsync/internal/parallel"
 	"github.com/allowlistsync/allowlistsync/internal/policy"
 	"github.com/allowlistsync/allowlistsync/internal/text"
 )
@@ -20,63 +25,97 @@ type lintResult struct {
 }
 
 type finding struct {
-	File      string `json:"file"`
-	Severity  string `json:"severity"`
-	Allowlist string `json:"allowlist,omitempty"`
-	Message   string `json:"message"`
+	File string `json:"file"`
+	// Line is 1 for what concerns the whole file.
+	Line      int         `json:"line"`
+	Severity  string      `json:"severity"`
+	Rule      policy.Rule `json:"rule"`
+	Allowlist string      `json:"allowlist,omitempty"`
+	Message   string      `json:"message"`
 }
 
 const (
 	severityError   = "error"
 	severityWarning = "warning"
+
+	// invalidFile is the rule of every error.
+	invalidFile policy.Rule = "invalid-file"
 )
 
 func (a *app) lintCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "lint PATH...",
-		Short: "Validate allowlist files as the operator would, and warn of likely mistakes",
-		Args:  cobra.MinimumNArgs(1),
-		RunE: func(_ *cobra.Command, paths []string) error {
-			files, err := a.readAllowlists(paths)
-			if err != nil {
-				return err
-			}
-			findings, err := inParallel(files, lint)
-			if err != nil {
-				return err
-			}
-			result := lintResult{Files: len(files), Findings: append([]finding{}, slices.Concat(findings...)...)}
-			for _, f := range result.Findings {
-				if f.Severity == severityError {
-					result.Errors++
-				} else {
-					result.Warnings++
-				}
-			}
-			if err := emit(a, result, printFindings); err != nil || result.Errors == 0 {
-				return err
-			}
-			return no{fmt.Errorf("%s would not be installed", text.Count(result.Errors, "file"))}
-		},
+	var strict bool
+	cmd := &cobra.Command{
+		Use:         "lint PATH...",
+		Short:       "Validate allowlist files as the operator would, and warn of likely mistakes",
+		Annotations: map[string]string{extraFormat: "sarif"},
+		Args:        cobra.MinimumNArgs(1),
+		RunE:        func(_ *cobra.Command, paths []string) error { return a.lint(paths, strict) },
 	}
+	cmd.Flags().BoolVar(&strict, "strict", false, "Fail on warnings too")
+	return cmd
 }
 
-func lint(file allowlistFile) (findings []finding, _ error) {
+func (a *app) lint(paths []string, strict bool) error {
+	files, err := a.readAllowlists(paths)
+	if err != nil {
+		return err
+	}
+	findings, err := parallel.Map(files, lintFile)
+	if err != nil {
+		return err
+	}
+	result := lintResult{Files: len(files), Findings: append([]finding{}, slices.Concat(findings...)...)}
+	for _, f := range result.Findings {
+		if f.Severity == severityError {
+			result.Errors++
+		} else {
+			result.Warnings++
+		}
+	}
+	if a.output == "sarif" {
+		err = printJSON(a.Out, newSARIF(result.Findings))
+	} else {
+		err = emit(a, result, printFindings)
+	}
+	switch {
+	case err != nil:
+		return err
+	case result.Errors > 0:
+		return no{fmt.Errorf("%s would not be installed", text.Count(result.Errors, "file"))}
+	case strict && result.Warnings > 0:
+		return no{fmt.Errorf("--strict fails on %s", text.Count(result.Warnings, severityWarning))}
+	}
+	return nil
+}
+
+func lineOf(err error) int {
+	placed := document.Error{Line: 1}
+	errors.As(err, &placed)
+	return placed.Line
+}
+
+func lintFile(file allowlistFile) (findings []finding, err error) {
 	if file.invalid != nil {
-		findings = append(findings, finding{file.name, severityError, "", file.invalid.Error()})
+		findings = append(findings, finding{file.name, lineOf(file.invalid), severityError, invalidFile, "", file.invalid.Error()})
 	}
 	for _, warning := range file.warnings {
-		findings = append(findings, finding{file.name, severityWarning, "", warning})
+		findings = append(findings, finding{file.name, lineOf(warning), severityWarning, policy.NoEffect, "", warning.Error()})
 	}
-	for _, a := range file.allowlists {
-		compiled, err := policy.Compile(a)
+	// Most files have no warning, so their nodes are not kept.
+	var parsed allowlist.File
+	for i, list := range file.allowlists {
+		compiled, err := policy.Compile(list)
 		if err != nil {
 			return nil, err
 		}
-		for _, warning := range policy.Lint(compiled, time.Now()) {
-			findings = append(findings, finding{file.name, severityWarning, a.Name, warning})
+		for _, w := range policy.Lint(compiled, time.Now()) {
+			if parsed.Nodes == nil {
+				parsed, _ = allowlist.Parse(file.data)
+			}
+			findings = append(findings, finding{file.name, w.Path.Line(parsed.Nodes[i]), severityWarning, w.Rule, list.Name, w.Message})
 		}
 	}
+	slices.SortStableFunc(findings, func(a, b finding) int { return cmp.Compare(a.Line, b.Line) })
 	return findings, nil
 }
 
@@ -88,7 +127,7 @@ func printFindings(p *printer, result lintResult) {
 		case f.Allowlist == "":
 			p.line("%s: %s: %s", f.File, yellow(f.Severity), f.Message)
 		default:
-			p.line("%s: %s: %s: %s", f.File, yellow(f.Severity), f.Allowlist, f.Message)
+			p.line("%s: %s: %s: line %s: %s", f.File, yellow(f.Severity), f.Allowlist, f.Line, f.Message)
 		}
 	}
 	p.line("%s, %s, %s", text.Count(result.Files, "file"), text.Count(result.Errors, severityError), text.Count(result.Warnings, severityWarning))

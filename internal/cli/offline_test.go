@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -14,7 +15,9 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
+	"github.com/allowlistsync/allowlistsync/internal/allowlist"
 	"github.com/allowlistsync/allowlistsync/test/forms"
+	"github.com/allowlistsync/allowlistsync/test/harness"
 )
 
 const samples = "../../config/samples/"
@@ -98,49 +101,40 @@ func TestInputThatCannotBeReadNeverPasses(t *testing.T) {
 	run(t, 2, "", "lint", "no-such-directory")
 }
 
-func TestCheckComparesMinGKEVersionOnlyWithAVersion(t *testing.T) {
-	generated, _ := run(t, 0, "", "generate", "-f", samples+"workload.yaml")
-	generated += "minGKEVersion: 1.33.0-gke.1\n"
-	args := []string{"check", "-f", samples + "workload.yaml", "--allowlist", "-"}
-	out, _ := run(t, 0, generated, args...)
-	assert.Contains(t, out, "minGKEVersion (give --kube-version)")
-	run(t, 0, generated, append(args, "--kube-version=1.33")...)
-	run(t, 1, generated, append(args, "--kube-version=v1.32.9")...)
+func TestInputPastALimitIsRefused(t *testing.T) {
+	const list = `{"apiVersion": "v1", "kind": "List", "items": [`
+	for input, want := range map[string]string{
+		object("v1", "ConfigMap", "x: &a "+strings.Repeat("x", 200_000)+", y: ["+strings.Repeat("*a,", 9000)+"]"): "aliases expand the file past the limit",
+		object("v1", "ConfigMap", "x: &a [*a]"):                 "nests deeper than the limit",
+		strings.Repeat(list, 4000) + strings.Repeat("]}", 4000): "lists nest deeper than the limit of 10",
+	} {
+		_, errOut := run(t, 2, input, "check", "-f", "-", "--allowlist", samples+"bucket")
+		assert.Contains(t, errOut, want)
+	}
 }
 
-func TestGenerateWritesTheScopeAndTheExtensionExemptions(t *testing.T) {
-	pod := object("v1", "Pod", "spec: {containers: [{name: c, image: a, securityContext: {procMount: Unmasked}}], volumes: [{name: v, configMap: {name: m}}]}")
-	generated, _ := run(t, 0, pod, "generate", "-f", "-", "-n", "ops")
-	assert.Contains(t, generated, "allowlistsync.io/exemptions: unmasked-proc-mount\n    allowlistsync.io/namespaces: ops\n")
-	dir := write(t, map[string]string{"a.yaml": generated})
-	out, _ := run(t, 0, "", "lint", dir)
-	assert.Equal(t, "1 file, 0 errors, 0 warnings\n", out)
+func TestConformanceOfDiff(t *testing.T) {
+	versions := harness.Conformance(t, "corpus/allowlists/datadog-csi-v1.1.*.yaml")
+	out, _ := run(t, 1, "", "diff", versions[0], versions[1])
+	assert.Contains(t, out, "compared with")
+	for _, file := range harness.Conformance(t, "corpus/allowlists/*.yaml") {
+		out, _ := run(t, 0, "", "diff", file, file)
+		assert.Equal(t, "Nothing changes.\n", out)
 
-	run(t, 0, pod, "check", "-f", "-", "--allowlist", dir, "-n", "ops")
-	out, _ = run(t, 1, pod, "check", "-f", "-", "--allowlist", dir, "-n", "tenant")
-	assert.Contains(t, out, `its file limits it to other namespaces; add "tenant"`)
+		// A vendor's file takes another version of its workload, and loses nothing by that.
+		merged, _ := run(t, 0, "", "generate", "-f", samples+"workload.yaml", "--merge", file, "--name", name(t, file))
+		out, _ = run(t, 1, merged, "diff", file, "-")
+		assert.NotContains(t, out, "withdraws")
+		for _, comment := range regexp.MustCompile(`(?m)(^| )# .*$`).FindAllString(harness.ReadFile(t, file), -1) {
+			assert.Contains(t, merged, strings.TrimSpace(comment), file)
+		}
+	}
 }
 
-func TestCheckTakesTheLevelAndMirrors(t *testing.T) {
-	check := []string{"check", "-f", "-", "--allowlist", samples + "bucket"}
-	superType := object("v1", "Pod", "spec: {containers: [{name: c, securityContext: {seLinuxOptions: {type: spc_t}}}]}")
-	out, _ := run(t, 1, superType, check...)
-	assert.Contains(t, out, "violates selinux-options")
-	run(t, 0, superType, append(check, "--level=autopilot")...)
-	_, errOut := run(t, 2, superType, append(check, "--level=privileged")...)
-	assert.Contains(t, errOut, "write baseline, restricted or autopilot")
-
-	sample, err := os.ReadFile(samples + "workload.yaml")
+func name(t *testing.T, file string) string {
+	allowlists, err := allowlist.Decode([]byte(harness.ReadFile(t, file)))
 	require.NoError(t, err)
-	mirrored := strings.Replace(string(sample), "registry.example/", "mirror.example/cache/", 1)
-	out, _ = run(t, 1, mirrored, check...)
-	assert.Contains(t, out, "containers[monitor].image")
-	run(t, 0, mirrored, append(check, "--image-mirror=mirror.example/cache=registry.example")...)
-}
-
-func TestLintWarnsOfAnEmptyValue(t *testing.T) {
-	out, _ := run(t, 0, object("auto.gke.io/v1", "WorkloadAllowlist", `matchingCriteria: {containers: [{name: c, env: [{name: A, value: ""}]}]}`), "lint", "-")
-	assert.Contains(t, out, "warning: line 2: matchingCriteria.containers[0].env[0]: an empty value is no demand")
+	return allowlists[0].Name
 }
 
 func TestLintIsTheOperatorsValidation(t *testing.T) {
@@ -157,7 +151,7 @@ func TestLintIsTheOperatorsValidation(t *testing.T) {
 		"a.yaml": strings.Replace(forms.Clean, "autogke-no-write", "autogke-no-rite", 1), "sub/b.YML": forms.Clean, "README.md": "", ".git/x.yaml": "",
 	})
 	out, _ := run(t, 1, "", "lint", dir, filepath.Join(dir, "a.yaml"))
-	assert.Equal(t, `a.yaml: warning: agent: exemptions: "autogke-no-rite-mode-hostpath" is unknown and exempts nothing here
+	assert.Equal(t, `a.yaml: warning: agent: line 10: exemptions: "autogke-no-rite-mode-hostpath" is unknown and exempts nothing here
 sub/b.YML: error: name conflict: agent is also defined in a.yaml
 2 files, 1 error, 1 warning
 `, strings.ReplaceAll(out, dir+"/", ""))

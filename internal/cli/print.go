@@ -4,11 +4,12 @@ import (
 	"bufio"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 
 	"golang.org/x/term"
-	"sigs.k8s.io/yaml"
 
+	"github.com/allowlistsync/allowlistsync/internal/document"
 	"github.com/allowlistsync/allowlistsync/internal/text"
 )
 
@@ -43,29 +44,54 @@ func (p *printer) line(format string, args ...any) {
 	fmt.Fprintf(p.out, format+"\n", args...)
 }
 
+func (p *printer) indented(lines []string) {
+	for _, line := range lines {
+		p.line("  %s", line)
+	}
+}
+
+func isTerminal(w io.Writer) bool {
+	file, isFile := w.(*os.File)
+	return isFile && term.IsTerminal(int(file.Fd()))
+}
+
 // emit prints a result in the format asked for, or else for people.
 func emit[T any](a *app, result T, forPeople func(*printer, T)) error {
-	out := bufio.NewWriter(a.Out)
 	switch a.output {
 	case "json":
-		encoder := json.NewEncoder(out)
-		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
-		if err := encoder.Encode(result); err != nil {
-			return err
-		}
+		return printJSON(a.Out, result)
 	case "yaml":
-		data, err := yaml.Marshal(result)
-		if err != nil {
-			return err
+		data, err := document.YAML(result)
+		if err == nil {
+			_, err = a.Out.Write(data)
 		}
-		_, _ = out.Write(data)
-	default:
-		file, isFile := a.Out.(*os.File)
-		forPeople(&printer{out, isFile && term.IsTerminal(int(file.Fd())) && os.Getenv("NO_COLOR") == ""}, result)
+		return err
 	}
+	out := bufio.NewWriter(a.Out)
+	forPeople(&printer{out, isTerminal(a.Out) && os.Getenv("NO_COLOR") == ""}, result)
 	return out.Flush()
 }
+
+func printJSON(out io.Writer, value any) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
+// progress is one line that is written over. It shows only on a terminal.
+type progress struct{ out io.Writer }
+
+func (a *app) newProgress() progress {
+	if isTerminal(a.ErrOut) {
+		return progress{a.ErrOut}
+	}
+	return progress{io.Discard}
+}
+
+func (p progress) show(line string) { fmt.Fprint(p.out, "\r\x1b[K", line) }
+
+func (p progress) clear() { p.show("") }
 
 // notify writes a remark that is not part of the result.
 func (a *app) notify(format string, args ...any) {

@@ -43,18 +43,24 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 	return 2
 }
 
+// extraFormat is the annotation of a command that has one more output format.
+const extraFormat = "format"
+
+func formatsOf(cmd *cobra.Command) []string {
+	return strings.Fields("json yaml " + cmd.Annotations[extraFormat])
+}
+
 func (a *app) command() *cobra.Command {
-	formats := []string{"json", "yaml"}
 	root := &cobra.Command{
 		Use:           "kubectl-allowlist",
-		Short:         "Inspect, wait for and check workload allowlists",
+		Short:         "Write, review, audit and wait for workload allowlists",
 		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl allowlist"},
 		Version:       version.String(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
-		PersistentPreRunE: func(*cobra.Command, []string) error {
-			if a.output != "" && !slices.Contains(formats, a.output) {
-				return fmt.Errorf("--output must be json or yaml, not %q", a.output)
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			if a.output != "" && !slices.Contains(formatsOf(cmd), a.output) {
+				return fmt.Errorf("--output must be %s, not %q", strings.Join(formatsOf(cmd), " or "), a.output)
 			}
 			return nil
 		},
@@ -63,9 +69,12 @@ func (a *app) command() *cobra.Command {
 	root.SetOut(a.Out)
 	root.SetErr(a.ErrOut)
 	a.kube.AddFlags(root.PersistentFlags())
-	root.PersistentFlags().StringVarP(&a.output, "output", "o", "", "Print json or yaml")
-	_ = root.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp))
-	root.AddCommand(a.statusCommand(), a.waitCommand(), a.syncCommand(), a.depsCommand(), a.checkCommand(), a.generateCommand(), a.lintCommand())
+	root.PersistentFlags().StringVarP(&a.output, "output", "o", "", "Print json or yaml; diff also prints markdown, and lint sarif")
+	_ = root.RegisterFlagCompletionFunc("output", func(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
+		return formatsOf(cmd), cobra.ShellCompDirectiveNoFileComp
+	})
+	root.AddCommand(a.statusCommand(), a.waitCommand(), a.syncCommand(), a.depsCommand(), a.auditCommand(),
+		a.checkCommand(), a.generateCommand(), a.lintCommand(), a.diffCommand())
 	return root
 }
 

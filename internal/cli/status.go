@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
@@ -16,6 +15,7 @@ import (
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 	"github.com/allowlistsync/allowlistsync/internal/gate"
+	"github.com/allowlistsync/allowlistsync/internal/kubejson"
 )
 
 var synchronizers = gate.Ref{Kind: gate.Synchronizer}
@@ -68,13 +68,8 @@ func falseFirst(a, b bool) int {
 }
 
 func fetch[T any](ctx context.Context, request *rest.Request) (*T, error) {
-	result := request.Do(ctx)
-	if err := result.Error(); err != nil {
-		return nil, err
-	}
-	body, _ := result.Raw()
 	value := new(T)
-	return value, json.Unmarshal(body, value)
+	return value, kubejson.Fetch(ctx, request, value)
 }
 
 // synchronizers returns the one named, or all.

@@ -79,6 +79,9 @@ func (a *app) targets(args, manifests []string) (refs []gate.Ref, workloads []*g
 		return refs, nil, nil
 	}
 	found, err := a.readWorkloads(manifests)
+	if err == nil && len(found) == 0 {
+		err = errors.New("-f takes workloads, and the input holds none; name a synchronizer or an Argo object as a target")
+	}
 	fallback, taken := a.namespace(), sets.New(refs...)
 	for _, w := range found {
 		ref := gate.Ref{Kind: gate.Kind(w.Kind), Namespace: cmp.Or(w.Namespace, fallback), Name: w.Name}
@@ -87,7 +90,7 @@ func (a *app) targets(args, manifests []string) (refs []gate.Ref, workloads []*g
 			ref.Name = fmt.Sprintf("%s (%d)", w.Name, n)
 		}
 		taken.Insert(ref)
-		refs, workloads = append(refs, ref), append(workloads, gate.FromManifest(ref, w.Template))
+		refs, workloads = append(refs, ref), append(workloads, gate.FromManifest(ref, w.Requires, w.Template))
 	}
 	return refs, workloads, err
 }
@@ -179,7 +182,7 @@ func (a *app) showProgress(aloud bool) func([]gate.Answer) bool {
 	var shown []string
 	return func(answers []gate.Answer) bool {
 		waiting := unmet(answers)
-		if len(waiting) == 0 || anyHas(answers, gate.Stalled) || anyHas(answers, gate.Forbidden) {
+		if len(waiting) == 0 || slices.ContainsFunc(answers, isHopeless) || anyHas(answers, gate.Forbidden) {
 			return true
 		}
 		if !aloud || anyHas(answers, gate.NotSynced) {
@@ -193,6 +196,11 @@ func (a *app) showProgress(aloud bool) func([]gate.Answer) bool {
 		shown = waiting
 		return false
 	}
+}
+
+// isHopeless is false while Argo CD has no answer, since it may be about to mend the synchronizer.
+func isHopeless(answer gate.Answer) bool {
+	return answer.Has(gate.Stalled) && !answer.Has(gate.NoAnswer)
 }
 
 func anyHas(answers []gate.Answer, reason gate.Reason) bool {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	argo "github.com/allowlistsync/allowlistsync/api/argo/v1alpha1"
@@ -42,8 +43,17 @@ func FromApplication(a *argo.Application) *Object {
 	o.sync = syncState{underWay: sync != nil && !ptr.Deref(sync.DryRun, false), own: ownSynchronizers(a)}
 
 	needs := annotationNeeds(a.Annotations)
+	outOfSync := sets.New[string]()
+	for _, r := range a.Status.Resources {
+		// During a sync that would deadlock a hook which waits on its own Application.
+		if sync == nil && r.Status == "OutOfSync" && isSynchronizer(r.Group, r.Kind) {
+			outOfSync.Insert(r.Name)
+		}
+	}
 	for _, name := range o.sync.own {
-		needs = append(needs, need(Synchronizer, name))
+		n := need(Synchronizer, name)
+		n.OutOfSync = outOfSync.Has(name)
+		needs = append(needs, n)
 	}
 	if sync != nil && (sync.Source != nil || len(sync.Sources) > 0) {
 		// A hydrated source no longer shows the Kustomize settings that it was made with.
@@ -56,11 +66,12 @@ func FromApplication(a *argo.Application) *Object {
 	return o.bounded()
 }
 
+func isSynchronizer(group, kind string) bool {
+	return group == v1.GroupVersion.Group && kind == v1.AllowlistSynchronizerKind
+}
+
 // ownSynchronizers returns those among the Application's resources, the hooks of its last sync, and all of a sync under way.
 func ownSynchronizers(a *argo.Application) (names []string) {
-	isSynchronizer := func(group, kind string) bool {
-		return group == v1.GroupVersion.Group && kind == v1.AllowlistSynchronizerKind
-	}
 	for _, r := range a.Status.Resources {
 		// One that is waiting to be pruned must not block the sync that prunes it. Argo CD says
 		// the same of every hook, though, and of everything while it cannot compare.

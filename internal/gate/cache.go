@@ -21,9 +21,9 @@ type Cache struct {
 	ctx     context.Context
 	client  *Client
 	options CacheOptions
-	// reads shares the reads of single objects, and reading bounds them.
-	reads   singleflight.Group
-	reading chan struct{}
+	// sharedReads joins the reads of one object, and readSlots bounds those of all.
+	sharedReads singleflight.Group
+	readSlots   chan struct{}
 	// templates has pod templates by their digest.
 	templates *lru.Cache
 
@@ -53,7 +53,7 @@ type CacheOptions struct {
 // NewCache returns a Cache whose watches end with ctx.
 func NewCache(ctx context.Context, client *Client, options CacheOptions) *Cache {
 	return &Cache{
-		ctx: ctx, client: client, options: options, reading: make(chan struct{}, maxReads), templates: lru.New(keptTemplates),
+		ctx: ctx, client: client, options: options, readSlots: make(chan struct{}, maxReads), templates: lru.New(keptTemplates),
 		scopes: map[Ref]*scope{}, manifests: map[Ref]*Object{}, watchers: map[Ref]sets.Set[*watcher]{},
 	}
 }
@@ -95,7 +95,7 @@ func (c *Cache) Loaded(kinds ...Kind) bool {
 	return !slices.ContainsFunc(kinds, func(kind Kind) bool { return c.scopeOf(Ref{Kind: kind}).unreadable != "" })
 }
 
-// AddManifest has an object from FromManifest stand in for any of its name in the cluster.
+// AddManifest gives an object from FromManifest a gate, in place of any of its name in the cluster.
 func (c *Cache) AddManifest(o *Object) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -166,11 +166,13 @@ func (f *Feed) fill(objects []*Object, err error) {
 type cached struct {
 	*Cache
 	read sets.Set[Ref]
+	// manifest is the object that was asked about, if that is one. It stands in for nothing that another needs.
+	manifest *Object
 }
 
 func (w cached) object(ref Ref) (*Object, Reason) {
-	if o := w.manifests[ref]; o != nil {
-		return o, ""
+	if w.manifest != nil && w.manifest.Ref == ref {
+		return w.manifest, ""
 	}
 	w.read.Insert(ref)
 	return w.scopeOf(ref).object(ref)
@@ -206,7 +208,7 @@ func (c *Cache) evaluate(ctx context.Context, w *watcher, refs ...Ref) []result 
 	var all []Ref
 	c.mu.Lock()
 	for i, ref := range refs {
-		world := cached{c, sets.New[Ref]()}
+		world := cached{c, sets.New[Ref](), c.manifests[ref]}
 		evaluations[i] = evaluation{world: world, enforcement: world, now: time.Now(), ownNamespace: c.options.OwnNamespace}
 		evaluations[i].evaluate(ref)
 		results[i].object, _ = world.object(ref)
@@ -214,7 +216,7 @@ func (c *Cache) evaluate(ctx context.Context, w *watcher, refs ...Ref) []result 
 		all = append(all, results[i].read...)
 	}
 	if w != nil {
-		c.point(w, all)
+		c.subscribeLocked(w, all)
 	}
 	c.mu.Unlock()
 	for i := range results {

@@ -82,24 +82,14 @@ func (c *Client) page(ctx context.Context, r resource, scope Ref, options metav1
 	if r.metadataOnly {
 		request.SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1")
 	}
-	data, err := body(request.Do(ctx))
-	if err != nil {
-		return nil, err
-	}
 	var list metav1.List
-	if err := kubejson.Unmarshal(data, &list); err != nil {
+	if err := kubejson.Fetch(ctx, request, &list); err != nil {
 		return nil, err
 	}
 	for i, whole := range list.Items {
 		list.Items[i] = runtime.RawExtension{Object: r.reduce(whole.Raw)}
 	}
 	return &list, nil
-}
-
-// body is Result.Raw, but with the API server's own words for an error.
-func body(result rest.Result) ([]byte, error) {
-	data, _ := result.Raw()
-	return data, result.Error()
 }
 
 // List returns the objects in a scope. Of allowlists it reads only the metadata, so it cannot tell whether they count.
@@ -165,7 +155,7 @@ func (w reducedWatch) Stop() {
 
 // get returns a list of the one object, or of none if it does not exist.
 func (c *Client) get(ctx context.Context, ref Ref) ([]*Object, error) {
-	data, err := body(c.Request(http.MethodGet, ref).Name(ref.Name).Do(ctx))
+	data, err := kubejson.Body(ctx, c.Request(http.MethodGet, ref).Name(ref.Name))
 	switch {
 	case apierrors.IsNotFound(err):
 		return nil, nil

@@ -80,9 +80,9 @@ func (c *Cache) read(ref Ref, since time.Time) *scope {
 		began time.Time
 	}
 	for {
-		shared, _, _ := c.reads.Do(fmt.Sprint(ref.Kind, ref.objectName()), func() (any, error) {
-			c.reading <- struct{}{}
-			defer func() { <-c.reading }()
+		shared, _, _ := c.sharedReads.Do(fmt.Sprint(ref.Kind, ref.objectName()), func() (any, error) {
+			c.readSlots <- struct{}{}
+			defer func() { <-c.readSlots }()
 			ctx, cancel := context.WithTimeout(c.ctx, readTimeout)
 			defer cancel()
 			began := time.Now()

@@ -154,6 +154,8 @@ func (e *evaluation) judge(need Need) {
 	}
 	switch object := e.find(need.Ref); {
 	case object == nil:
+	case need.OutOfSync:
+		e.unmet(need.Ref, OutOfSync, "")
 	case need.Kind == Allowlist && e.enforcement != nil:
 		e.judgeAllowlist(need.Ref, object)
 	default:

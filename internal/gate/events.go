@@ -59,7 +59,7 @@ func Announce(ctx context.Context, cache *Cache, recorder events.EventRecorder) 
 	for _, kind := range ArgoKinds {
 		kinds = append(kinds, Ref{Kind: kind})
 	}
-	cache.watch(&watcher{wake: a.lookAt}, kinds...)
+	cache.subscribe(&watcher{wake: a.lookAt}, kinds...)
 	for recheck := time.After(0); ; {
 		select {
 		case <-ctx.Done():
@@ -111,7 +111,7 @@ func (a *announcer) announce(ctx context.Context, ref Ref) {
 	if r.object == nil {
 		// While a kind cannot be listed, its objects have not gone.
 		if r.Reason == NotFound || r.Reason == NotInstalled {
-			a.cache.watch(&state.watcher)
+			a.cache.subscribe(&state.watcher)
 			delete(a.told, ref)
 		}
 		return

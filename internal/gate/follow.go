@@ -107,10 +107,12 @@ func (c *Cache) follow(client *Client, feed *Feed, fill func([]*Object, error)) 
 		if err != nil {
 			fill(nil, err)
 		}
+		// After a change to the CRD there are a few quick tries first.
+		mayIdle := crdChanged != nil && (delay == 0 || delay >= maxRetry)
 		switch {
 		case time.Since(began) > maxRetry:
 			delay = firstRetry
-		case crdChanged != nil && apierrors.IsNotFound(err) && (delay == 0 || delay >= maxRetry):
+		case mayIdle && apierrors.IsNotFound(err):
 			delay = idleRetry
 		default:
 			delay = min(max(2*delay, firstRetry), maxRetry)
@@ -154,8 +156,8 @@ func (c *Client) reflect(ctx context.Context, ref Ref, s store) error {
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			w, err := c.watch(ctx, ref, options)
-			if utilnet.IsConnectionRefused(err) && options.SendInitialEvents != nil {
-				// The reflector would retry that in silence. Any other error makes it list, and report.
+			if utilnet.IsConnectionRefused(err) {
+				// The reflector would retry that in silence. Any other error ends it, so that the scope becomes unreadable.
 				return nil, errors.New(err.Error())
 			}
 			return w, err

@@ -108,7 +108,7 @@ type briefAnswer struct {
 func (h *Handler) await(ctx context.Context, ref Ref, patience time.Duration, done func(Answer) bool) (answer Answer) {
 	waiting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	h.cache.until(ctx, waiting.Done(), []Ref{ref}, func(results []result) bool {
+	h.cache.reevaluate(ctx, waiting.Done(), []Ref{ref}, func(results []result) bool {
 		if results[0].Open {
 			results[0].Answer = h.cache.confirm(ctx, ref, results[0])
 		}

@@ -144,9 +144,9 @@ func fromWorkload(kind Kind) func(*workload) *Object {
 	}
 }
 
-// FromManifest summarises a workload that need not be in the cluster. It needs only that its pods are admitted.
-func FromManifest(ref Ref, template *corev1.PodTemplateSpec) *Object {
-	return &Object{Ref: ref, pods: summarisePods(template), manifest: true}
+// FromManifest summarises a workload that need not be in the cluster. It needs the synchronizers that it requires, and that its pods are admitted.
+func FromManifest(ref Ref, requires string, template *corev1.PodTemplateSpec) *Object {
+	return &Object{Ref: ref, Needs: annotationNeeds(map[string]string{v1.RequiresAnnotation: requires}), pods: summarisePods(template), manifest: true}
 }
 
 func (o *Object) addPods(template *corev1.PodTemplateSpec) {

@@ -1,9 +1,10 @@
 // Package gate answers one question: what does this object need, and is it there?
 // Open means that every need is known and met. What cannot be judged is closed.
 //
-//   - needs.go and application.go reduce each Kubernetes object to an Object.
+//   - resources.go decodes each Kubernetes object, and needs.go and application*.go reduce it to an Object.
 //   - evaluate.go answers from a world of those, and pods.go adds the webhook's verdict.
-//   - cache.go is a world that client.go and follow.go keep current by watches.
+//   - cache.go is a world that client.go and follow.go keep current, a scope (scope.go) for each watch.
+//   - watchers.go wakes those whose answer a change may have altered.
 //   - confirm.go checks an open answer against the API server.
 //   - http.go, events.go and the kubectl plugin give the answers.
 package gate
@@ -101,6 +102,8 @@ type Need struct {
 	Ref
 	// Unjudged is set if the need cannot be looked up.
 	Unjudged Reason
+	// OutOfSync is set if Argo CD has yet to apply the spec that is needed.
+	OutOfSync bool
 	// Destination is Argo CD's name or URL for the cluster that must have it. It is empty for the object's own.
 	Destination string
 }

@@ -16,6 +16,8 @@ const (
 	// Pending: the synchronizer has no status for its current generation.
 	Pending Reason = "Pending"
 	Stalled Reason = "Stalled"
+	// OutOfSync: the synchronizer is Ready, but not at the spec that Argo CD has yet to apply.
+	OutOfSync Reason = "OutOfSync"
 	// NotInForce: the allowlist exists, but does not count for enforcement.
 	NotInForce Reason = "NotInForce"
 	// NotAdmitted: the webhook would refuse the workload's pods.
@@ -43,6 +45,7 @@ var explanations = map[Reason]string{
 	NotReady:       "is not Ready",
 	Pending:        "has not synced its current generation yet",
 	Stalled:        "is stalled",
+	OutOfSync:      "has a change that Argo CD has yet to apply",
 	NotInForce:     "exists, but admits nothing",
 	NotAdmitted:    "has pods that would be refused",
 	NoAnswer:       "has no answer from Argo CD",

@@ -22,8 +22,8 @@ type watcher struct {
 // membersOf is the key for the Applications that a set owns. No object has such a name.
 func membersOf(set types.UID) Ref { return Ref{Kind: Application, Name: "owned by " + string(set)} }
 
-// point replaces what a watcher is told of. The caller holds the lock.
-func (c *Cache) point(w *watcher, keys []Ref) {
+// subscribeLocked replaces what a watcher is told of. The caller holds the lock.
+func (c *Cache) subscribeLocked(w *watcher, keys []Ref) {
 	for _, key := range w.keys {
 		if c.watchers[key].Delete(w); len(c.watchers[key]) == 0 {
 			delete(c.watchers, key)
@@ -38,11 +38,11 @@ func (c *Cache) point(w *watcher, keys []Ref) {
 	}
 }
 
-// watch is point for a caller that does not hold the lock. With no keys it ends the watcher.
-func (c *Cache) watch(w *watcher, keys ...Ref) {
+// subscribe takes the lock. With no keys it ends the watcher.
+func (c *Cache) subscribe(w *watcher, keys ...Ref) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.point(w, keys)
+	c.subscribeLocked(w, keys)
 }
 
 // tell wakes those whom a change concerns, given the versions before and after. The caller holds the lock.
@@ -88,7 +88,7 @@ func (s signal) raise() {
 // Until evaluates after each change that bears on the answers, until done accepts them or ctx ends, and returns the last ones.
 func (c *Cache) Until(ctx context.Context, refs []Ref, done func([]Answer) bool) (answers []Answer) {
 	// Even if ctx has ended, there is one whole answer.
-	c.until(c.ctx, ctx.Done(), refs, func(results []result) bool {
+	c.reevaluate(c.ctx, ctx.Done(), refs, func(results []result) bool {
 		answers = answers[:0]
 		for _, r := range results {
 			answers = append(answers, r.Answer)
@@ -98,11 +98,11 @@ func (c *Cache) Until(ctx context.Context, refs []Ref, done func([]Answer) bool)
 	return answers
 }
 
-// until stops waiting for changes when end is closed. done may replace a result's Answer with a better one.
-func (c *Cache) until(ctx context.Context, end <-chan struct{}, refs []Ref, done func([]result) bool) {
+// reevaluate stops waiting for changes when end is closed. done may replace a result's Answer with a better one.
+func (c *Cache) reevaluate(ctx context.Context, end <-chan struct{}, refs []Ref, done func([]result) bool) {
 	changed := newSignal()
 	w := &watcher{wake: func(Ref) { changed.raise() }}
-	defer c.watch(w)
+	defer c.subscribe(w)
 	for {
 		next, results := time.Now().Add(settle), c.evaluate(ctx, w, refs...)
 		if done(results) {

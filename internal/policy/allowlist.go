@@ -3,9 +3,11 @@ package policy
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/utils/ptr"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
@@ -84,6 +86,15 @@ func (a *Allowlist) entries(containers []v1.Container, digests map[string][]stri
 	return entries
 }
 
+// Expires is zero for an allowlist that never does.
+func (a *Allowlist) Expires() time.Time { return a.extensions.Expires }
+
+// NeedsGrant reports whether it applies only in the namespaces that grant it.
+func (a *Allowlist) NeedsGrant() bool { return a.extensions.Namespaces == nil }
+
+// Injected reports whether it describes what a mutating webhook adds to pods.
+func (a *Allowlist) Injected() bool { return a.extensions.Injected }
+
 // NoConnect reports whether the pods that a admits refuse exec, attach and port-forward.
 func (a *Allowlist) NoConnect() bool { return a.Annotations[v1.NoConnectAnnotation] != "false" }
 
@@ -148,6 +159,16 @@ func (e *entry) ruleFor(env *corev1.EnvVar, w *work) envRule {
 		return envUnknown
 	}
 	return envUnlisted
+}
+
+// allowsSource takes one that has either a ConfigMap or a Secret.
+func (e *entry) allowsSource(source v1.EnvFromSource) bool {
+	return slices.ContainsFunc(e.EnvFrom, func(listed v1.EnvFromSource) bool {
+		if source.SecretRef != nil {
+			return ptr.Equal(source.SecretRef, listed.SecretRef)
+		}
+		return ptr.Equal(source.ConfigMapRef, listed.ConfigMapRef)
+	})
 }
 
 func (e *entry) allowsMount(m *corev1.VolumeMount, w *work) bool {

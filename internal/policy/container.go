@@ -53,11 +53,11 @@ func (c *container) capabilities() corev1.Capabilities {
 	return ptr.Deref(c.security().Capabilities, corev1.Capabilities{})
 }
 
+func (c *container) drops(capability string) bool { return drops(c.capabilities().Drop, capability) }
+
 // drops takes ALL in any letter case, as the container runtimes do.
-func (c *container) drops(capability string) bool {
-	return slices.ContainsFunc(c.capabilities().Drop, func(dropped corev1.Capability) bool {
-		return string(dropped) == capability || strings.EqualFold(string(dropped), "ALL")
-	})
+func drops[S ~string](dropped []S, capability string) bool {
+	return slices.ContainsFunc(dropped, func(name S) bool { return string(name) == capability || strings.EqualFold(string(name), "ALL") })
 }
 
 // keepsRunning is false for an init container that is no sidecar.

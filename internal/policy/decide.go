@@ -38,6 +38,17 @@ func (s *Set) Decide(p *Pod, ns Namespace, now time.Time) Verdict {
 	return s.newSearch(p, ns, now).decide(p.mirrored(s.cluster.Mirrors))
 }
 
+// Admitting returns the allowlists by which Decide would admit a pod that has no debug container. It spends nothing on explaining.
+func (s *Set) Admitting(p *Pod, ns Namespace, now time.Time) []string {
+	search := s.newSearch(p, ns, now)
+	whole := search.subject(p.mirrored(s.cluster.Mirrors))
+	if len(whole.violations) == 0 {
+		return nil
+	}
+	found, _ := search.admit(whole)
+	return found.verdict(whole).Used()
+}
+
 func (s *search) decide(p *Pod) Verdict {
 	whole := s.subject(p)
 	if len(whole.violations) == 0 {

@@ -43,6 +43,11 @@ func (p place) field(name string) string {
 // quote leaves backslashes alone, so that a pattern reads as it was written.
 func quote[S ~string](s S) string { return `"` + text.Clip(string(s), maxShown) + `"` }
 
+// quoteWhole is for a reviewer, from whom the end of a long value must not be hidden.
+func quoteWhole(s string) string { return `"` + text.Printable(s) + `"` }
+
+func quoteCommand(command []string) string { return fmt.Sprintf("%q", command) }
+
 func quoteAll[S ~string](list []S) string { return showAll(list, quote) }
 
 func showAll[T any](list []T, show func(T) string) string {
@@ -61,7 +66,7 @@ func showCommand(command []string) string {
 	if len(command) == 0 {
 		return none
 	}
-	return text.Clip(fmt.Sprintf("%q", command), 2*maxShown)
+	return text.Clip(quoteCommand(command), 2*maxShown)
 }
 
 func showEnv(env v1.EnvVar) string { return quote(env.Name) }

@@ -14,15 +14,21 @@ import (
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
 )
 
+// GenerateOptions makes an allowlist wider than the narrowest.
+type GenerateOptions struct {
+	// AnyTag leaves out each image's tag and digest.
+	AnyTag bool
+}
+
 // Generate returns the narrowest allowlist that admits a pod at a namespace's level, scoped to that
-// namespace if it has a name. The allowlist has the name in the pod's label, or else the one given.
-func Generate(p *Pod, name string, ns Namespace) *v1.WorkloadAllowlist {
+// namespace if it has a name.
+func Generate(p *Pod, name string, ns Namespace, options GenerateOptions) *v1.WorkloadAllowlist {
 	a := &v1.WorkloadAllowlist{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: v1.WorkloadAllowlistKind},
-		ObjectMeta: metav1.ObjectMeta{Name: cmp.Or(p.label, name), Annotations: map[string]string{v1.NoConnectAnnotation: "true"}},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{v1.NoConnectAnnotation: "true"}},
 		MatchingCriteria: v1.MatchingCriteria{
 			HostIPC: p.settings.HostIPC, HostNetwork: p.settings.HostNetwork, HostPID: p.settings.HostPID, HostUsers: ptr.Deref(p.settings.HostUsers, false),
-			Containers: p.entries(p.containers), InitContainers: p.entries(p.initContainers),
+			Containers: p.entries(p.containers, options), InitContainers: p.entries(p.initContainers, options),
 		},
 	}
 	if ns.Name != "" {
@@ -51,12 +57,15 @@ func Generate(p *Pod, name string, ns Namespace) *v1.WorkloadAllowlist {
 	return a.DeepCopy()
 }
 
-func (p *Pod) entries(containers []container) (entries []v1.Container) {
+func (p *Pod) entries(containers []container, options GenerateOptions) (entries []v1.Container) {
 	for _, c := range containers {
 		e := v1.Container{
 			Name: c.Name, Image: literal(c.Image), Command: c.Command, EnvFrom: c.envSources(), SecurityContext: p.securityEntry(&c),
 			LivenessProbe: running(probeCommand(c.LivenessProbe)), ReadinessProbe: running(probeCommand(c.ReadinessProbe)),
 			StartupProbe: running(probeCommand(c.StartupProbe)),
+		}
+		if options.AnyTag {
+			e.Image = cmp.Or(c.image.repository, e.Image)
 		}
 		if postStart, preStop := c.hookCommands(); len(postStart) > 0 || len(preStop) > 0 {
 			e.Lifecycle = &v1.Lifecycle{PostStart: running(postStart), PreStop: running(preStop)}

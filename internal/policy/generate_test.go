@@ -151,7 +151,7 @@ func TestAGeneratedAllowlistAdmitsItsPodAndNothingWider(t *testing.T) {
 	for seed := range uint64(200) {
 		d := dice{rand.New(rand.NewPCG(seed, 0))}
 		original := d.pod()
-		file, err := yaml.Marshal(Generate(NewPod(original), "generated", granted))
+		file, err := yaml.Marshal(Generate(NewPod(original), "generated", granted, GenerateOptions{}))
 		require.NoError(t, err)
 		require.NotContains(t, string(file), "value:")
 		decoded, err := allowlist.Decode(file)

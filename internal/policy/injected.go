@@ -34,6 +34,8 @@ type injection struct {
 	sidecars []part
 	// takenBy has the file that takes each container out, if one does.
 	takenBy map[*container]*Allowlist
+	// contested is set if an entry describes more containers than it can take. It then has all that some entry describes.
+	contested []*container
 	// podSteps is the most that it costs to put a part of the pod together and find its violations.
 	podSteps int
 }
@@ -63,10 +65,24 @@ func (s *search) findInjected(p *Pod) *injection {
 
 // seatSidecars lets each entry take one container.
 func (in *injection) seatSidecars() {
-	containers := slices.Collect(in.pod.all)
-	seats := newSeating(len(in.sidecars), in.work, func(i, j int) bool { return in.describes(in.sidecars[j], containers[i]) })
-	for i := range containers {
-		seats.seat(i)
+	described := in.seat(slices.Collect(in.pod.all))
+	if len(described) > len(in.takenBy) {
+		in.contested = described
+	}
+}
+
+// seat sets takenBy to as many of the containers as have room, the first before the others. It returns those that some entry describes.
+func (in *injection) seat(containers []*container) (described []*container) {
+	fitted := make([]bool, len(containers))
+	seats := newSeating(len(in.sidecars), in.work, func(i, j int) bool {
+		fits := in.describes(in.sidecars[j], containers[i])
+		fitted[i] = fitted[i] || fits
+		return fits
+	})
+	for i, c := range containers {
+		if seats.seat(i); fitted[i] {
+			described = append(described, c)
+		}
 	}
 	in.takenBy = map[*container]*Allowlist{}
 	for j, i := range seats.occupants {
@@ -74,6 +90,22 @@ func (in *injection) seatSidecars() {
 			in.takenBy[containers[i]] = in.sidecars[j].file
 		}
 	}
+	return described
+}
+
+// eachSeating sets takenBy to each choice of as many containers as have room, so that the order of a pod's containers does not
+// count, and a narrower entry never admits more. chosen is those so far, and candidates the rest. It reports whether to go on.
+func (in *injection) eachSeating(chosen, candidates []*container, room int, try func() bool) bool {
+	if len(chosen) == room {
+		in.seat(chosen)
+		return len(in.takenBy) < room || try()
+	}
+	for i := 0; len(chosen)+len(candidates)-i >= room; i++ {
+		if !in.work.spend(room) || !in.eachSeating(append(slices.Clip(chosen), candidates[i]), candidates[i+1:], room, try) {
+			return false
+		}
+	}
+	return true
 }
 
 // isMeantFor is a quick test that a part passes before it is compared with a container.
@@ -128,28 +160,31 @@ func (in *injection) mains() []*container {
 	return slices.DeleteFunc(slices.Collect(in.pod.all), func(c *container) bool { return c.list != mainContainers })
 }
 
-// remainders yields the pod without the containers that were injected. An injected
-// allowlist admits no pod by itself, so if that leaves no main container, each in turn stays.
+// remainders yields the pod without the containers that were injected, in each way that there is. takenBy goes with the latest.
 func (in *injection) remainders(whole subject) iter.Seq[subject] {
 	return func(yield func(subject) bool) {
-		if len(in.takenBy) == 0 {
+		switch {
+		case len(in.takenBy) == 0:
 			yield(whole)
-			return
-		}
-		keeping := func(kept *container) subject {
-			return in.subject(in.pod.without(func(c *container) bool { return c != kept && in.takes(c) }))
-		}
-		mains := in.mains()
-		if !every(mains, in.takes) {
-			yield(keeping(nil))
-			return
-		}
-		for _, kept := range mains {
-			if !in.work.spend(in.podSteps) || !yield(keeping(kept)) {
-				return
-			}
+		case in.contested == nil:
+			in.yieldRemainders(yield)
+		default:
+			in.eachSeating(nil, in.contested, len(in.takenBy), func() bool { return in.yieldRemainders(yield) })
 		}
 	}
+}
+
+// yieldRemainders reports whether to go on. An injected allowlist admits no
+// pod by itself, so if takenBy leaves no main container, each in turn stays.
+func (in *injection) yieldRemainders(yield func(subject) bool) bool {
+	keeping := func(kept *container) subject {
+		return in.subject(in.pod.without(func(c *container) bool { return c != kept && in.takes(c) }))
+	}
+	mains := in.mains()
+	if !every(mains, in.takes) {
+		return yield(keeping(nil))
+	}
+	return every(mains, func(kept *container) bool { return in.work.spend(in.podSteps) && yield(keeping(kept)) })
 }
 
 // usedFiles returns the injected allowlists that were needed for a pod, the rest of which admitting admits. That is nil if the rest needs none.

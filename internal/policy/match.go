@@ -102,10 +102,14 @@ func (c *comparison) permitted(at place, field string, asked, allowed bool) {
 	c.unless(allowed || !asked, func() Difference { return Difference{at.field(field), "true", "false"} })
 }
 
-func (c *comparison) appArmor(at place, asked, allowed v1.AppArmorProfile) {
+func allowsProfile(asked, allowed v1.AppArmorProfile) bool {
 	anyAllowed := allowed.Type == string(corev1.AppArmorProfileTypeUnconfined)
 	bothDefault := allowed.Type == "" && asked.Type == string(corev1.AppArmorProfileTypeRuntimeDefault)
-	c.unless(asked == allowed || anyAllowed || bothDefault, func() Difference {
+	return asked == allowed || anyAllowed || bothDefault
+}
+
+func (c *comparison) appArmor(at place, asked, allowed v1.AppArmorProfile) {
+	c.unless(allowsProfile(asked, allowed), func() Difference {
 		return Difference{at.field("securityContext.appArmorProfile"), showProfile(asked), showProfile(allowed)}
 	})
 }
@@ -288,12 +292,7 @@ func (c *comparison) environment(at place, asked *container, allowed *entry) {
 
 func (c *comparison) envSources(at place, asked *container, allowed *entry) {
 	for _, source := range asked.envSources() {
-		c.unless(slices.ContainsFunc(allowed.EnvFrom, func(listed v1.EnvFromSource) bool {
-			if source.SecretRef != nil {
-				return ptr.Equal(source.SecretRef, listed.SecretRef)
-			}
-			return ptr.Equal(source.ConfigMapRef, listed.ConfigMapRef)
-		}), func() Difference {
+		c.unless(allowed.allowsSource(source), func() Difference {
 			return Difference{at.field("envFrom"), showEnvFrom(source), showAll(allowed.EnvFrom, showEnvFrom)}
 		})
 	}

@@ -105,6 +105,9 @@ func withDefaults(original *corev1.PodSpec) *corev1.PodSpec {
 	return spec
 }
 
+// Label is the allowlist that the pod names, if it names one.
+func (p *Pod) Label() string { return p.label }
+
 // Equal reports whether two pods are the same in everything that is judged.
 func (p *Pod) Equal(other *Pod) bool { return reflect.DeepEqual(p, other) }
 

@@ -34,7 +34,7 @@ func TestNoPodThatPodSecurityRefusesIsAdmittedWithoutAnAllowlist(t *testing.T) {
 			}
 			refused++
 			require.False(t, admitted, "%s at %s", name, level)
-			verdict := only(compile(t, Generate(p, "generated", ns))).Decide(p, ns, today)
+			verdict := only(compile(t, Generate(p, "generated", ns, GenerateOptions{}))).Decide(p, ns, today)
 			require.Equal(t, "generated", verdict.Allowlist, "%s at %s: %q", name, level, verdict.Explain())
 		}
 		require.Greater(t, refused, 500)
@@ -43,7 +43,7 @@ func TestNoPodThatPodSecurityRefusesIsAdmittedWithoutAnAllowlist(t *testing.T) {
 
 // asInjected returns an injected allowlist that describes one container of a pod as widely as it can be meant.
 func asInjected(t *testing.T, p *Pod, c *container) *Allowlist {
-	a := Generate(p.alone(c), "injected-"+c.Name, Namespace{Level: Baseline})
+	a := Generate(p.alone(c), "injected-"+c.Name, Namespace{Level: Baseline}, GenerateOptions{})
 	a.Annotations[v1.InjectedAnnotation], a.Annotations[v1.NoConnectAnnotation] = "true", "false"
 	a.Exemptions, a.Annotations[v1.ExemptionsAnnotation] = gkeExemptions, allowlist.Names(allowlist.ExtensionExemptions).String()
 	a.MatchingCriteria.Containers = append(a.MatchingCriteria.Containers, v1.Container{Name: "any", Env: []v1.EnvVar{{Name: "^.*$"}}})
@@ -137,10 +137,10 @@ func TestNarrowingAScopeNeverAdmitsMore(t *testing.T) {
 		object.Spec.EphemeralContainers, object.Spec.Containers[d.IntN(2)].SecurityContext.Privileged = nil, new(true)
 		p := NewDefaultedPod(object)
 		// There are many ways to admit the pod: whole, or with any of its containers taken out.
-		s := scoped{namespace: Namespace{Name: "team", Level: Baseline}, now: today, files: []*v1.WorkloadAllowlist{Generate(p, "whole", Namespace{Level: Baseline})}}
+		s := scoped{namespace: Namespace{Name: "team", Level: Baseline}, now: today, files: []*v1.WorkloadAllowlist{Generate(p, "whole", Namespace{Level: Baseline}, GenerateOptions{})}}
 		for c := range p.all {
 			rest := p.without(func(other *container) bool { return other == c })
-			s.files = append(s.files, asInjected(t, p, c).WorkloadAllowlist, Generate(rest, fmt.Sprint("without-", c.Name), Namespace{Level: Baseline}))
+			s.files = append(s.files, asInjected(t, p, c).WorkloadAllowlist, Generate(rest, fmt.Sprint("without-", c.Name), Namespace{Level: Baseline}, GenerateOptions{}))
 		}
 		for _, a := range s.files {
 			if s.namespace.Grants = append(s.namespace.Grants, a.Name); d.flip() {

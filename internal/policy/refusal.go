@@ -49,7 +49,7 @@ func (s *search) butForScope(whole subject) (reasons []string) {
 	remedied := s.situation
 	for _, a := range found.injected {
 		reasons = append(reasons, a.whyOutOfScope(remedied)...)
-		if a.extensions.Namespaces == nil && !a.appliesIn(remedied.namespace) {
+		if a.extensions.Namespaces == nil && !a.AppliesIn(remedied.namespace) {
 			// The next command must keep this grant.
 			remedied.namespace.Grants = append(slices.Clip(remedied.namespace.Grants), a.Name)
 		}

@@ -45,7 +45,8 @@ type situation struct {
 	now            time.Time
 }
 
-func (a *Allowlist) appliesIn(ns Namespace) bool {
+// AppliesIn goes by the allowlist's own scope or, if it has none, by the namespace's grants.
+func (a *Allowlist) AppliesIn(ns Namespace) bool {
 	if a.extensions.Namespaces != nil {
 		return a.extensions.Namespaces.Match(ns.Name)
 	}
@@ -72,7 +73,7 @@ func (a *Allowlist) Unusable(cluster *version.Version, now time.Time) string {
 }
 
 func (a *Allowlist) inScope(s situation) bool {
-	return a.appliesIn(s.namespace) && a.appliesTo(s.serviceAccount) && !a.expired(s.now)
+	return a.AppliesIn(s.namespace) && a.appliesTo(s.serviceAccount) && !a.expired(s.now)
 }
 
 // whyOutOfScope gives each reason with its remedy. It does not tell where else the allowlist applies.
@@ -82,11 +83,11 @@ func (a *Allowlist) whyOutOfScope(s situation) (reasons []string) {
 		reasons = append(reasons, would+"it expired at "+a.extensions.Expires.Format(time.RFC3339))
 	}
 	switch {
-	case a.appliesIn(s.namespace):
+	case a.AppliesIn(s.namespace):
 	case a.extensions.Namespaces != nil:
 		reasons = append(reasons, fmt.Sprintf("%sits file limits it to other namespaces; add %s to %s there", would, quote(s.namespace.Name), v1.NamespacesAnnotation))
 	default:
-		reasons = append(reasons, would+"this namespace has not been granted it; an administrator can run: "+grantCommand(s.namespace, a.Name))
+		reasons = append(reasons, would+"this namespace has not been granted it; an administrator can run: "+GrantCommand(s.namespace.Name, append(slices.Clip(s.namespace.Grants), a.Name)))
 	}
 	if !a.appliesTo(s.serviceAccount) {
 		reasons = append(reasons, fmt.Sprintf("%sits file limits it to other service accounts; add %s to %s there", would, quote(s.serviceAccount), v1.ServiceAccountsAnnotation))
@@ -94,7 +95,10 @@ func (a *Allowlist) whyOutOfScope(s situation) (reasons []string) {
 	return reasons
 }
 
-// grantCommand keeps the namespace's other grants. Names hold nothing that could end the quotes.
-func grantCommand(ns Namespace, name string) string {
-	return fmt.Sprintf("kubectl annotate namespace %s --overwrite '%s=%s'", text.Printable(ns.Name), v1.GrantsAnnotation, append(slices.Clip(ns.Grants), name))
+// GrantCommand replaces a namespace's grants. Names hold nothing that could end the quotes.
+func GrantCommand(namespace string, grants allowlist.Names) string {
+	if len(grants) == 0 {
+		return fmt.Sprintf("kubectl annotate namespace %s %s-", text.Printable(namespace), v1.GrantsAnnotation)
+	}
+	return fmt.Sprintf("kubectl annotate namespace %s --overwrite '%s=%s'", text.Printable(namespace), v1.GrantsAnnotation, grants)
 }

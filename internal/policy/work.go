@@ -86,6 +86,14 @@ func (w *work) match(v *value, s string) match {
 	return matchIf(matched)
 }
 
+// proves is provesIncluded, for a price that lets one comparison afford about a hundred.
+func (w *work) proves(inner string, outer []string) bool {
+	if !w.spend(len(outer)) {
+		return false
+	}
+	return slices.Contains(outer, inner) || (w.spend(inclusionSteps/4) && provesIncluded(inner, outer))
+}
+
 func (w *work) matchAny(vs *values, s string) match {
 	_, found := slices.BinarySearch(vs.literals, s)
 	best := matchIf(found)

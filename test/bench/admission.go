@@ -3,21 +3,18 @@ package main
 import (
 	"fmt"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
 	"github.com/allowlistsync/allowlistsync/internal/policy"
 	"github.com/allowlistsync/allowlistsync/test/harness"
 )
 
-var admissionCases = []benchCase{{"decision", (*bench).decision}, {"webhook", (*bench).webhook}, {"offline", (*bench).offline}}
+var admissionCases = []benchCase{{"decision", (*bench).decision}, {"webhook", (*bench).webhook}}
 
 // agentPod returns a pod that allowlistFile(_, image, typical) admits, unless it has extra arguments.
 func agentPod(image string, extraArgs ...string) *corev1.Pod {
@@ -64,21 +61,4 @@ func (b *bench) decision() {
 	})
 	row("Admitted, when all 1,000 allow the same image", decide(set, true, func(name string) *corev1.Pod { return agentPod("agent", "--for="+name) }), "")
 	row("Refused, when all 1,000 allow the same image", decide(set, false, func(string) *corev1.Pod { return agentPod("agent", "--evil", "--worse") }), "")
-}
-
-func (b *bench) offline() {
-	dir, workloads := must(os.MkdirTemp(b.Dir, "allowlists-")), filepath.Join(b.Dir, "workloads.yaml")
-	var manifests []byte
-	for i := range 1000 {
-		name := fmt.Sprint("agent-", i)
-		check(os.WriteFile(filepath.Join(dir, name+".yaml"), []byte(allowlistFile(name, name, typical)), 0o600))
-		pod := agentPod(name)
-		pod.Name = name
-		manifests = fmt.Appendf(manifests, "---\n%s", must(yaml.Marshal(pod)))
-	}
-	check(os.WriteFile(workloads, manifests, 0o600))
-	row("`check`, 1,000 workloads against 1,000 allowlists", b.commandTime(b.PluginBinary, "check", "-f", workloads, "--allowlist", dir), "")
-	row("`lint`, 1,000 files", b.commandTime(b.PluginBinary, "lint", dir), "")
-	row("`generate`, 1,000 workloads", b.commandTime(b.PluginBinary, "generate", "-f", workloads), "")
-	row("`lint`, 1 file", b.commandTime(b.PluginBinary, "lint", filepath.Join(dir, "agent-0.yaml")), "")
 }

@@ -65,7 +65,7 @@ func run(pattern *regexp.Regexp, runs int) (err error) {
 
 	fmt.Printf("%d cores, %s, medians of at least %d, %s of bucket latency.\n\n", runtime.NumCPU(), runtime.Version(), runs, bucketLatency)
 	fmt.Println("| Case | allowlistsync | Compared with | Ratio | Requests |\n|---|---|---|---|---|")
-	for _, c := range slices.Concat(syncCases, gateCases, admissionCases) {
+	for _, c := range slices.Concat(syncCases, gateCases, admissionCases, pluginCases) {
 		if pattern.MatchString(c.name) {
 			b.runCase(c)
 		}

@@ -102,8 +102,14 @@ func resident(processes ...*harness.Process) (total mebibytes) {
 	return total
 }
 
+// peakResident is zero for a process that has ended.
 func peakResident(p *harness.Process) mebibytes {
-	return mebibytes(must(must(procfs.NewProc(p.PID())).NewStatus()).VmHWM) / (1 << 20)
+	proc, err := procfs.NewProc(p.PID())
+	if err != nil {
+		return 0
+	}
+	status, _ := proc.NewStatus()
+	return mebibytes(status.VmHWM) / (1 << 20)
 }
 
 var requestSeries = regexp.MustCompile(`(?m)^apiserver_request_total\{.*resource="(workloadallowlists|allowlistsynchronizers)".*subresource="(\w*)",verb="(\w+)".* (\S+)$`)

@@ -79,6 +79,10 @@ func TestWaitForTheVerdictOnManifests(t *testing.T) {
 	one := workload("apps/v1", "DaemonSet")
 	require.NoError(t, os.WriteFile(file, []byte(one+"\n---\n"+strings.Replace(one, "image: one", "image: two", 1)), 0o600))
 	s.plugin(0, "wait", "-f", file, "-n", "default")
+	assert.Contains(t, s.plugin(2, "wait", "-f", "config/samples/synchronizer.yaml"), "the input holds none")
+	requiring := filepath.Join(t.TempDir(), "requiring.yaml")
+	require.NoError(t, os.WriteFile(requiring, []byte(strings.Replace(one, "name: w", "name: w, "+requires("absent"), 1)), 0o600))
+	assert.Contains(t, s.plugin(1, "wait", "-f", requiring, "--timeout=0"), "synchronizer/absent does not exist")
 
 	waiter, err := harness.Start(stack.Dir, stack.Command(stack.PluginBinary, "wait", "-f", file, "-n", enforced))
 	require.NoError(t, err)

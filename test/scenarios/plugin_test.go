@@ -114,8 +114,8 @@ func TestPluginDeps(t *testing.T) {
 └── allowlist/one  gs://allowlists/one.yaml  (also kept by two)
 `+two+`synchronizer/missing (NotFound)
 └── application/default/app
-`, s.plugin(0, "deps"))
-	assert.Equal(t, two, s.plugin(0, "deps", "two"))
+`, s.plugin(0, "deps", "-n", "default"))
+	assert.Equal(t, two, s.plugin(0, "deps", "two", "-n", "default"))
 	assert.NotContains(t, s.plugin(0, "deps", "-n", "kube-system"), "rollout")
 
 	s.api.Intercept(func(c harness.Call) harness.APIFault {

@@ -2,7 +2,9 @@ package scenarios
 
 import (
 	"context"
+	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -29,11 +31,22 @@ func TestARefusalFindsAFileThatWasJustUploaded(t *testing.T) {
 	for _, request := range s.bucket.TakeRequests() {
 		assert.True(t, strings.HasPrefix(request.Name, "v/"), "only the wildcard is looked at, not %+v", request)
 	}
+}
 
-	// This one warning comes too soon after that look, and is not dropped.
+func TestOneWarningOnADryRunIsEnoughEvenIfTheFirstListingFails(t *testing.T) {
+	s := startEnforcing(t)
+	s.put("v/v1.yaml", "v1", "v1")
+	s.install("s", "v/*")
 	s.put("v/v3.yaml", "v3", "v3")
+	var failedOnce atomic.Bool
+	s.bucket.Intercept(func(harness.Request) harness.Fault {
+		if failedOnce.Swap(true) {
+			return harness.Fault{}
+		}
+		return harness.Fault{Status: http.StatusForbidden}
+	})
 	assert.Contains(t, s.warnings(strings.Replace(workload("apps/v1", "DaemonSet"), "image: one", "image: v3", 1), "-n", enforced, "--dry-run=server"), "Warning")
-	s.holds(images{"exact": "one", "v1": "v1", "v2": "v2", "v3": "v3"})
+	s.holds(images{"v1": "v1", "v3": "v3"})
 }
 
 func TestAStandbyThatRefusesAPodAsksTheLeader(t *testing.T) {

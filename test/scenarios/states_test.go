@@ -55,6 +55,7 @@ func TestEachStateThatArgoCDLeavesItsObjectsIn(t *testing.T) {
 		"bad-path-later":      {[]string{failure("ComparisonError"), entry("failing", "status: Unknown, requiresPruning: true")}, gate.NoAnswer},
 		"unknown-destination": {[]string{failure("InvalidSpecError")}, gate.NoAnswer},
 		"never-synced":        {[]string{comparison("OutOfSync"), entry("absent", "status: OutOfSync")}, gate.NotFound},
+		"change-not-applied":  {[]string{comparison("OutOfSync"), entry("ready", "status: OutOfSync")}, gate.OutOfSync},
 
 		"hook-being-made-again": {[]string{comparison("OutOfSync"), `operationState: {phase: Running, ` + syncing + `}`}, gate.NoAnswer},
 		"hook-deleted":          {[]string{comparison("Synced"), sync("Succeeded", "absent", ranAsHook+"Succeeded")}, gate.NotFound},

@@ -1,4 +1,5 @@
-package allowlist
+// Package document reads and writes YAML and JSON files, of allowlists and of workloads alike.
+package document
 
 import (
 	"bytes"
@@ -11,34 +12,71 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-// documents yields the top node of each document in a file. JSON is read as
+// Error is a fault that has a place in a file.
+type Error struct {
+	Line int
+	Err  error
+}
+
+func (e Error) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
+
+func (e Error) Unwrap() error { return e.Err }
+
+// Text returns a file's text in UTF-8, going by its byte order mark.
+func Text(data []byte) ([]byte, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return text, err
+}
+
+// Nodes yields the top node of each document in a text. JSON is read as
 // JSON: a YAML parser refuses some of its escapes and folds some of its
 // characters. Anything else is read as YAML.
-func documents(text []byte) iter.Seq2[*yaml.Node, error] {
-	if isJSON(text) {
+func Nodes(text []byte) iter.Seq2[*yaml.Node, error] {
+	if IsJSON(text) {
 		return jsonDocuments(text)
 	}
 	return yamlDocuments(text)
 }
 
-// isJSON reports whether text is one or more JSON objects, as jq prints them.
-func isJSON(text []byte) bool {
+// Resolve follows an alias.
+func Resolve(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
+
+// IsNull is also true for an empty document.
+func IsNull(node *yaml.Node) bool {
+	return node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null"
+}
+
+// IsJSON reports whether text is one or more JSON objects, as jq prints them.
+func IsJSON(text []byte) bool { return jsonValues(text) != nil }
+
+// jsonValues returns nil unless text is such objects.
+func jsonValues(text []byte) (values [][]byte) {
 	if !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) || !utf8.Valid(text) {
-		return false
+		return nil
 	}
 	for decoder := json.NewDecoder(bytes.NewReader(text)); ; {
-		if err := decoder.Decode(new(json.RawMessage)); err != nil {
-			return errors.Is(err, io.EOF)
+		var value json.RawMessage
+		if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
+			return values
+		} else if err != nil {
+			return nil
 		}
+		values = append(values, value)
 	}
 }
 
 func jsonDocuments(text []byte) iter.Seq2[*yaml.Node, error] {
 	return func(yield func(*yaml.Node, error) bool) {
-		r := jsonReader{decoder: json.NewDecoder(bytes.NewReader(text)), text: text, line: 1}
-		r.decoder.UseNumber()
+		r := newJSONReader(text)
 		for r.decoder.More() {
 			if !yield(r.value()) {
 				return
@@ -54,6 +92,12 @@ type jsonReader struct {
 	// line is that of text[offset].
 	offset int64
 	line   int
+}
+
+func newJSONReader(text []byte) *jsonReader {
+	r := &jsonReader{decoder: json.NewDecoder(bytes.NewReader(text)), text: text, line: 1}
+	r.decoder.UseNumber()
+	return r
 }
 
 func (r *jsonReader) value() (*yaml.Node, error) {
@@ -102,7 +146,7 @@ func yamlDocuments(text []byte) iter.Seq2[*yaml.Node, error] {
 		loader, err := yaml.NewLoader(bytes.NewReader(text))
 		for err == nil {
 			var document yaml.Node
-			if err = loader.Load(&document); err == nil && len(document.Content) > 0 && !yield(document.Content[0], nil) {
+			if err = loader.Load(&document); err == nil && len(document.Content) > 0 && !yield(top(&document), nil) {
 				return
 			}
 		}
@@ -110,6 +154,18 @@ func yamlDocuments(text []byte) iter.Seq2[*yaml.Node, error] {
 			yield(nil, syntaxError(err, text))
 		}
 	}
+}
+
+// top gives the node the comments that stand apart from it, at the start and end of its document.
+func top(document *yaml.Node) *yaml.Node {
+	node := document.Content[0]
+	if document.HeadComment != "" {
+		node.HeadComment = document.HeadComment + "\n\n" + node.HeadComment
+	}
+	if document.FootComment != "" {
+		node.FootComment += "\n" + document.FootComment
+	}
+	return node
 }
 
 func syntaxError(err error, text []byte) error {
@@ -125,5 +181,5 @@ func syntaxError(err error, text []byte) error {
 	if lines := bytes.SplitN(text, []byte("\n"), load.Mark.Line+1); len(lines) >= load.Mark.Line && utf8.Valid(text) {
 		near = fmt.Sprintf(", at %.60q", bytes.TrimRight(lines[load.Mark.Line-1], "\r"))
 	}
-	return fmt.Errorf("line %d: not valid YAML or JSON: %s%s", load.Mark.Line, load.Message, near)
+	return Error{load.Mark.Line, fmt.Errorf("not valid YAML or JSON: %s%s", load.Message, near)}
 }

@@ -73,6 +73,8 @@ is judged as if it were enforced.`,
 	cmd.Flags().BoolVar(&o.suggest, "suggest", false, "Print the commands for the narrowest grants that keep today's pods running")
 	cmd.Flags().Var(&o.level, "level", "baseline, restricted or autopilot, in place of each namespace's")
 	addMirrorFlag(cmd, &o.mirrors)
+	// Grants that suit another level would get pods refused at this one.
+	cmd.MarkFlagsMutuallyExclusive("suggest", "level")
 	return cmd
 }
 
@@ -138,7 +140,7 @@ func (r *auditor) add(o *inventory.Object, j judgement) {
 	if w.Admitted && !j.verdict.Admitted {
 		w.Admitted, w.Refusal = false, &j.verdict
 	}
-	r.wanted.Insert(j.needs...)
+	r.wanted.Insert(j.wants()...)
 	r.advisor.add(o, j)
 }
 
@@ -168,15 +170,22 @@ func (r *auditor) result(unread []error) auditResult {
 	return result
 }
 
+func (w *auditedWorkload) whenRefused() string {
+	switch {
+	case !w.Enforced:
+		return "if the namespace were enforced"
+	case w.Pods == 0:
+		return "whenever it tries to start"
+	}
+	return "on restart"
+}
+
 func printAudit(p *printer, result auditResult) {
 	ordinary := 0
 	for _, w := range result.Workloads {
 		switch name := w.String() + " (" + text.Count(w.Pods, "pod") + ")"; {
-		case !w.Admitted && w.Enforced:
-			p.line("%s: %s on restart", name, red("refused"))
-			p.indented(w.Refusal.Explain())
 		case !w.Admitted:
-			p.line("%s: %s if the namespace were enforced", name, red("refused"))
+			p.line("%s: %s %s", name, red("refused"), w.whenRefused())
 			p.indented(w.Refusal.Explain())
 		case len(w.Allowlists) > 0:
 			p.line("%s: %s by %s", name, green("admitted"), strings.Join(w.Allowlists, ", "))

@@ -110,7 +110,7 @@ func (a *app) addWorkloads(ctx context.Context, n needs, mirrors []string) (unre
 		return []error{err}
 	}
 	return visit(ctx, live, live.judge, func(o *inventory.Object, j judgement) {
-		for _, name := range append(j.needs, j.label) {
+		for _, name := range append(j.wants(), j.label) {
 			if name != "" {
 				n.add(gate.Ref{Kind: gate.Allowlist, Name: name}, gate.Ref{Kind: gate.Kind(o.Root.Kind), Namespace: o.Namespace, Name: o.Root.Name})
 			}

@@ -68,14 +68,15 @@ may be wider; when it is not sure, it is.`,
 type tree struct {
 	allowlists []*policy.Allowlist
 	// files has each allowlist's, relative to the tree if that is a directory.
-	files       map[string]string
+	files map[string]string
+	// paths has every file, by that name.
+	paths       map[string]bool
 	isDirectory bool
 }
 
 // readTree passes each file that the operator would not take to fault, and leaves it out unless that returns an error.
 func (a *app) readTree(path string, fault func(error) error) (t tree, err error) {
-	info, err := os.Stat(path)
-	t = tree{files: map[string]string{}, isDirectory: err == nil && info.IsDir()}
+	t = tree{files: map[string]string{}, paths: map[string]bool{}, isDirectory: isDirectory(path)}
 	if path == os.DevNull {
 		// That is how git names the other side of a file that was added or removed.
 		return t, nil
@@ -102,6 +103,7 @@ func (a *app) readTree(path string, fault func(error) error) (t tree, err error)
 		if t.isDirectory {
 			file.name, _ = filepath.Rel(path, file.name)
 		}
+		t.paths[filepath.ToSlash(file.name)] = true
 		for _, list := range file.allowlists {
 			if !contested[list.Name] {
 				objects, t.files[list.Name] = append(objects, list), filepath.ToSlash(file.name)
@@ -161,9 +163,9 @@ func compareTrees(before, after tree) []fileChange {
 		}
 		c := changes[name]
 		c.Allowlist, c.Kind, c.File, c.MovedFrom = name, cmp.Or(c.Kind, "moved"), file, was
-		// A directory is what a synchronizer selects, and so which clusters get the file.
-		if filepath.Dir(was) != filepath.Dir(file) {
-			c.Grants = append(c.Grants, "all that it allows, in any cluster that syncs its new directory")
+		// Other clusters may sync another directory, or a file that was there already.
+		if filepath.Dir(was) != filepath.Dir(file) || before.paths[file] {
+			c.Grants = append(c.Grants, "all that it allows, in any cluster that syncs its new path")
 		}
 		changes[name] = c
 	}
@@ -186,7 +188,7 @@ func losing(ctx context.Context, live *liveCluster, before, after tree) ([]lostW
 	changed, lost := policy.NewSet(allowlists, live.cluster), map[inventory.ID]lostWorkload{}
 	unread := visit(ctx, live, func(o *inventory.Object) *policy.Verdict {
 		pod, ns := o.Pod(), live.namespace(o.Namespace)
-		if len(live.set.Admitting(pod, ns, live.now)) == 0 {
+		if len(live.set.Needed(pod, ns, live.now)) == 0 {
 			return nil
 		}
 		return new(changed.Decide(pod, ns, live.now))

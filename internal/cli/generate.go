@@ -83,6 +83,9 @@ func (a *app) applicants(o generateOptions) ([]*applicant, error) {
 	for i, w := range objects {
 		if byRoot[w.Root] == nil {
 			namespace := policy.Namespace{Name: cmp.Or(w.Namespace, *a.kube.Namespace), Level: level, Grants: allowlist.Names{"*"}}
+			if given := *a.kube.Namespace; given != "" && given != namespace.Name {
+				a.notify("warning: %s names its own namespace, which counts in place of -n %s", w.Root, given)
+			}
 			byRoot[w.Root] = &applicant{ID: w.Root, name: o.name, namespace: namespace}
 			all = append(all, byRoot[w.Root])
 		}

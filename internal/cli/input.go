@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
@@ -21,13 +20,11 @@ const stdin = "-"
 var errNoFiles = errors.New("has no .yaml, .yml or .json file")
 
 // expand replaces each directory by the YAML and JSON files below it, in the
-// order in which a bucket lists them. It skips dot directories such as .git.
+// order in which a bucket lists them. It skips only .git, since a wildcard selects files in any other directory.
 func expand(paths []string) (files []string, err error) {
 	for _, path := range paths {
 		found := []string{path}
-		if info, err := os.Stat(path); path != stdin && err != nil {
-			return nil, err
-		} else if path != stdin && info.IsDir() {
+		if path != stdin && isDirectory(path) {
 			if found, err = filesBelow(path); err != nil {
 				return nil, err
 			}
@@ -46,8 +43,10 @@ func filesBelow(dir string) (files []string, err error) {
 		switch {
 		case err != nil:
 			return fmt.Errorf("%s: %w", dir, err)
-		case entry.IsDir() && name != "." && strings.HasPrefix(entry.Name(), "."):
+		case entry.IsDir() && entry.Name() == ".git":
 			return fs.SkipDir
+		case entry.Type() == fs.ModeSymlink && isDirectory(filepath.Join(dir, name)):
+			return fmt.Errorf("%s is a link to a directory, which is not followed; name the directories themselves", filepath.Join(dir, name))
 		case !entry.IsDir() && allowlist.IsFileName(name):
 			files = append(files, filepath.Join(dir, name))
 		}
@@ -58,6 +57,11 @@ func filesBelow(dir string) (files []string, err error) {
 	}
 	slices.Sort(files)
 	return files, err
+}
+
+func isDirectory(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
 
 // read returns at most one byte more than limit.

@@ -81,25 +81,40 @@ type judgement struct {
 	verdict   policy.Verdict
 	// label is the allowlist that the pod names.
 	label string
-	// needs is the allowlists that admit it, or would if its namespace granted them.
+	// needs is the allowlists that admit or close it, or would if its namespace granted them.
 	needs []string
 	// onlyAtAutopilot is set if they do so only at that level, which is how versions with no levels judged.
 	onlyAtAutopilot bool
+	// outgrown is the allowlist of another version of a pod that none admits. A rollback needs it.
+	outgrown *policy.Allowlist
 }
 
 func (c *liveCluster) judge(o *inventory.Object) judgement {
 	pod, ns := o.Pod(), c.namespace(o.Namespace)
 	j := judgement{namespace: ns, verdict: c.set.Decide(pod, ns, c.now), label: pod.Label()}
 	if j.verdict.Admitted {
-		j.needs = j.verdict.Used()
+		if len(j.verdict.Violations) > 0 {
+			j.needs = c.set.Needed(pod, ns, c.now)
+		}
 		return j
 	}
 	ns.Grants = allowlist.Names{"*"}
-	if j.needs = c.set.Admitting(pod, ns, c.now); len(j.needs) > 0 || c.level != "" || !c.rules.lackLevel.Has(ns.Name) {
-		return j
+	j.needs = c.set.Needed(pod, ns, c.now)
+	if mayKeepLevel := c.level == "" && c.rules.lackLevel.Has(ns.Name); len(j.needs) == 0 && mayKeepLevel {
+		ns.Level = policy.Autopilot
+		j.needs = c.set.Needed(pod, ns, c.now)
+		j.onlyAtAutopilot = len(j.needs) > 0
 	}
-	ns.Level = policy.Autopilot
-	j.needs = c.set.Admitting(pod, ns, c.now)
-	j.onlyAtAutopilot = len(j.needs) > 0
+	if len(j.needs) == 0 {
+		j.outgrown = c.set.Outgrown(pod, j.verdict)
+	}
 	return j
+}
+
+// wants returns the allowlists that should stay for the pod's sake.
+func (j judgement) wants() []string {
+	if j.outgrown != nil {
+		return []string{j.outgrown.Name}
+	}
+	return j.needs
 }

@@ -23,22 +23,10 @@ func (a *app) merge(o generateOptions, applicants []*applicant) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", o.merge, err)
 	}
-	merged := slices.Clone(file.Allowlists)
-	var strangers []*applicant
-	for _, w := range applicants {
-		i, err := w.choose(merged)
-		switch {
-		case err != nil:
-			return err
-		case i == admittedAlready:
-		case i == likeNone:
-			strangers = append(strangers, w)
-		default:
-			// Half a merge must not be taken for the new file.
-			if merged[i], err = w.widen(merged[i], w.pods, o.GenerateOptions); err != nil {
-				return no{err}
-			}
-		}
+	merged, strangers, err := widenAll(file.Allowlists, applicants, o.GenerateOptions)
+	if err != nil {
+		// Half a merge must not be taken for the new file.
+		return no{err}
 	}
 	taken := map[string]bool{}
 	for _, list := range merged {
@@ -64,35 +52,49 @@ func (a *app) merge(o generateOptions, applicants []*applicant) error {
 	return a.printFile(text)
 }
 
-const admittedAlready, likeNone = -2, -1
-
-// choose returns the place of the allowlist to widen: the one of the applicant's name, or else the nearest that has one of its containers.
-func (w *applicant) choose(lists []*v1.WorkloadAllowlist) (int, error) {
+// widenAll returns the lists, widened for the applicants that they do not admit, and the applicants that are like none of them.
+func widenAll(lists []*v1.WorkloadAllowlist, applicants []*applicant, options policy.GenerateOptions) (merged []*v1.WorkloadAllowlist, strangers []*applicant, err error) {
 	compiled, err := parallel.Map(lists, policy.Compile)
 	if err != nil {
-		return 0, err
+		return nil, nil, err
 	}
-	ns := w.namespace
-	if ns.Name == "" && len(compiled) > 0 {
-		ns.Name = compiled[0].SomeNamespace()
+	merged = slices.Clone(lists)
+	set, now := policy.NewSet(slices.Clone(compiled), policy.Cluster{}), time.Now()
+	for _, w := range applicants {
+		ns := w.namespace
+		if ns.Name == "" && len(compiled) > 0 {
+			ns.Name = compiled[0].SomeNamespace()
+		}
+		if w.pods = slices.DeleteFunc(w.pods, func(pod *policy.Pod) bool { return len(set.Needed(pod, ns, now)) > 0 }); len(w.pods) == 0 {
+			continue
+		}
+		for i, pod := range w.pods {
+			w.pods[i] = set.WithoutSidecars(pod, ns, now)
+		}
+		if i, found := w.choose(compiled); !found {
+			strangers = append(strangers, w)
+		} else if merged[i], err = w.widen(merged[i], w.pods, options); err != nil {
+			return nil, nil, err
+		}
 	}
-	set := policy.NewSet(slices.Clone(compiled), policy.Cluster{})
-	if !slices.ContainsFunc(w.pods, func(pod *policy.Pod) bool { return !set.Decide(pod, ns, time.Now()).Admitted }) {
-		return admittedAlready, nil
+	return merged, strangers, nil
+}
+
+// choose returns the place of the allowlist to widen: the one of the applicant's name, or else the nearest that resembles it.
+func (w *applicant) choose(lists []*policy.Allowlist) (best int, found bool) {
+	if i := slices.IndexFunc(lists, func(list *policy.Allowlist) bool { return list.Name == w.name && !list.Injected() }); i >= 0 {
+		return i, true
 	}
-	if i := slices.IndexFunc(compiled, func(list *policy.Allowlist) bool { return list.Name == w.name && !list.Injected() }); i >= 0 {
-		return i, nil
-	}
-	best, fewest := likeNone, 0
-	for i, list := range compiled {
+	fewest := 0
+	for i, list := range lists {
 		if list.Injected() || !list.Resembles(w.pods[0]) {
 			continue
 		}
-		if differences := len(w.verdict(list, w.pods[0]).Differences); best == likeNone || differences < fewest {
-			best, fewest = i, differences
+		if differences := len(w.verdict(list, w.pods[0]).Differences); !found || differences < fewest {
+			best, found, fewest = i, true, differences
 		}
 	}
-	return best, nil
+	return best, found
 }
 
 // rewrite returns a file's text with merged in place of its allowlists, and checks that it says just that.

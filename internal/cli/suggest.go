@@ -29,6 +29,8 @@ type needsFile struct {
 	// Remedies is how to change a file that would admit it but for its own scope. Otherwise Generate prints a new one.
 	Remedies []string `json:"remedies,omitempty"`
 	Generate string   `json:"generate"`
+	// Widen is the file of another version of the workload, if there is one.
+	Widen string `json:"widen,omitempty"`
 }
 
 // advisor works out the narrowest grants.
@@ -69,7 +71,7 @@ func (a *advisor) adviceFor(namespace string) *advice {
 func (a *advisor) add(o *inventory.Object, j judgement) {
 	advice := a.adviceFor(o.Namespace)
 	advice.keepLevel = advice.keepLevel || j.onlyAtAutopilot
-	for _, name := range j.needs {
+	for _, name := range j.wants() {
 		if a.needsGrant.Has(name) {
 			advice.grants.Insert(name)
 		}
@@ -85,7 +87,11 @@ func (a *advisor) add(o *inventory.Object, j judgement) {
 	if j.namespace.Level != policy.Baseline {
 		generate += " --level=" + string(j.namespace.Level)
 	}
-	advice.needFiles[o.Root] = needsFile{o.Root, j.verdict.OutOfScope, generate}
+	needs := needsFile{ID: o.Root, Remedies: j.verdict.OutOfScope, Generate: generate}
+	if j.outgrown != nil {
+		needs.Widen = j.outgrown.Annotations[v1.SourceAnnotation]
+	}
+	advice.needFiles[o.Root] = needs
 }
 
 func (a *advisor) suggestions() []suggestion {
@@ -119,6 +125,9 @@ func printSuggestions(p *printer, all []suggestion) {
 		for _, w := range s.NeedFiles {
 			p.line("# %s needs a new file:", w.ID)
 			p.line("#   %s", w.Generate)
+			if w.Widen != "" {
+				p.line("#   Or widen %s: add --merge and your copy of that file.", w.Widen)
+			}
 			for _, remedy := range w.Remedies {
 				p.line("#   Or mend one: %s", remedy)
 			}

@@ -127,6 +127,9 @@ func (o *Object) readProgress(d *details) {
 				o.idle = true
 			}
 		}
+	case "CronJob":
+		// Any pod of its is from an earlier run.
+		o.unreleased = true
 	case "DaemonSet":
 		o.unreleased = status.CurrentNumberScheduled > 0 && status.UpdatedNumberScheduled == 0
 	case "Deployment", "StatefulSet", "Rollout":

@@ -70,19 +70,15 @@ func (a additions) safeFor(c *container, p *Pod) additions {
 	return a
 }
 
-// neededBy returns the files that describe those of a container's variables and mounts which its own allowlist does not list.
-func (a additions) neededBy(c *container, own *Allowlist, w *work) (files []*Allowlist) {
-	if len(a.parts) == 0 {
-		return nil
-	}
-	entries := slices.DeleteFunc(partsOf(own), func(p part) bool { return !p.allowsImage(&c.image, w) })
+// neededBy returns the files that describe those of a container's variables and mounts which an entry does not list.
+func (a additions) neededBy(c *container, e *entry, w *work) (files []*Allowlist) {
 	for i := 0; i < len(c.Env) && !w.exhausted(); i++ {
-		if env := &c.Env[i]; every(entries, func(p part) bool { return p.ruleFor(env, w) != envAllowed }) {
+		if env := &c.Env[i]; e.ruleFor(env, w) != envAllowed {
 			files = append(files, a.ofEnv(env, w))
 		}
 	}
 	for i := 0; i < len(c.mounts) && !w.exhausted(); i++ {
-		if m := &c.mounts[i]; every(entries, func(p part) bool { return !p.allowsMount(m, w) }) {
+		if m := &c.mounts[i]; !e.allowsMount(m, w) {
 			files = append(files, a.ofMount(m, w))
 		}
 	}

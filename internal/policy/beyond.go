@@ -145,16 +145,17 @@ func (x *excess) entries(kind string, one, other []entry) {
 		}
 	}
 	for _, e := range unseated {
+		namesake := func(o entry) bool { return o.Name == e.Name }
 		counterpart := &entry{Container: &v1.Container{}}
-		for j := range other {
-			if seats.occupants[j] == vacant && other[j].Name == e.Name {
-				counterpart, seats.occupants[j] = &other[j], len(one)
-				break
-			}
+		if j := seats.vacantFor(func(j int) bool { return namesake(other[j]) }); j >= 0 {
+			counterpart, seats.occupants[j] = &other[j], len(one)
+		} else if j := slices.IndexFunc(other, namesake); j >= 0 {
+			counterpart = &other[j]
+			x.add("a further entry for the %s %s", kind, quote(e.Name))
+		} else {
+			x.add("the %s %s", kind, quote(e.Name))
 		}
-		lines := x.inEntry(e, counterpart)
-		x.unless(counterpart.Name != "" && len(lines) > 0, "the %s %s", kind, quote(e.Name))
-		for _, line := range lines {
+		for _, line := range x.inEntry(e, counterpart) {
 			x.add("%s %s: %s", kind, quote(e.Name), line)
 		}
 	}
@@ -165,8 +166,12 @@ func (x excess) inEntry(one, other *entry) []string {
 	if x.one.extensions.Injected && !one.hasImage() && other.hasImage() {
 		x.add("its variables and mounts in any container, since it has no image")
 	}
-	if one.Image != "" {
-		x.unless(x.coversImage(other, &one.image), "the image %s", showImage(one.Image))
+	switch {
+	case one.Image == "" || x.coversImage(other, &one.image):
+	case other.Image == "":
+		x.add("the image %s", showImage(one.Image))
+	default:
+		x.add("the image %s, beyond %s", showImage(one.Image), showImage(other.Image))
 	}
 	each(&x, one.digests, contained(other.digests), func(digest string) string { return "any image with the digest " + quoteWhole(digest) })
 	x.unless(other.privileged || !one.privileged, "running privileged")

@@ -36,8 +36,8 @@ func (s *Set) MayConnect(p *Pod, container string, ns Namespace, now time.Time) 
 // tooMuchWork closes a pod, since the allowlist that was not compared might have.
 const tooMuchWork = "comparing this pod with the allowlists takes more than the limit"
 
-// closedPod says why a subject that violates something takes no connections, or nothing if it does.
-func (s *search) closedPod(whole subject) string {
+// closer returns an allowlist with no-connect that matches a subject which violates something, or nil.
+func (s *search) closer(whole subject) *Allowlist {
 	in := s.findInjected(whole.Pod)
 	// An allowlist may describe the pod with its injected containers or without.
 	for _, form := range slices.AppendSeq([]subject{whole}, in.remainders(whole)) {
@@ -47,9 +47,17 @@ func (s *search) closedPod(whole subject) string {
 		for _, a := range s.usable(s.set.mayKnowImages(form.Pod, s.work)) {
 			// Names are left out here, or setting the label could hide a match.
 			if a.NoConnect() && in.compare(form, a, comparison{limit: 1}).matched() {
-				return "the allowlist " + a.Name + " admits this pod with no-connect"
+				return a
 			}
 		}
+	}
+	return nil
+}
+
+// closedPod says why a subject that violates something takes no connections, or nothing if it does.
+func (s *search) closedPod(whole subject) string {
+	if a := s.closer(whole); a != nil {
+		return "the allowlist " + a.Name + " admits this pod with no-connect"
 	}
 	if s.work.fellShort {
 		return tooMuchWork

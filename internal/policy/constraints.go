@@ -196,7 +196,7 @@ func checkHostPaths(spec *corev1.PodSpec) string {
 		case writable:
 			found = append(found, v.HostPath.Path+" writable")
 		case !strings.HasPrefix(path.Clean(v.HostPath.Path)+"/", "/var/log/"):
-			found = append(found, v.HostPath.Path)
+			found = append(found, v.HostPath.Path+" read-only")
 		}
 	}
 	if len(found) == 0 {

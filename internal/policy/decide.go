@@ -38,15 +38,28 @@ func (s *Set) Decide(p *Pod, ns Namespace, now time.Time) Verdict {
 	return s.newSearch(p, ns, now).decide(p.mirrored(s.cluster.Mirrors))
 }
 
-// Admitting returns the allowlists by which Decide would admit a pod that has no debug container. It spends nothing on explaining.
-func (s *Set) Admitting(p *Pod, ns Namespace, now time.Time) []string {
+// Needed returns the allowlists by which Decide would admit a pod that has no debug container, and
+// any other whose no-connect closes it. It is empty if the pod needs none or is refused.
+func (s *Set) Needed(p *Pod, ns Namespace, now time.Time) []string {
 	search := s.newSearch(p, ns, now)
 	whole := search.subject(p.mirrored(s.cluster.Mirrors))
 	if len(whole.violations) == 0 {
 		return nil
 	}
-	found, _ := search.admit(whole)
-	return found.verdict(whole).Used()
+	found, admitted := search.admit(whole)
+	needed := found.verdict(whole).Used()
+	if closesItself := found.allowlist != nil && found.allowlist.NoConnect(); admitted && !closesItself {
+		if closer := search.closer(whole); closer != nil {
+			needed = append(needed, closer.Name)
+		}
+	}
+	return needed
+}
+
+// WithoutSidecars returns the pod less the containers that injected allowlists take out.
+func (s *Set) WithoutSidecars(p *Pod, ns Namespace, now time.Time) *Pod {
+	search := s.newSearch(p, ns, now)
+	return search.findInjected(p).firstRemainder(search.subject(p)).Pod
 }
 
 func (s *search) decide(p *Pod) Verdict {

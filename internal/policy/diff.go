@@ -150,8 +150,10 @@ func (d *differ) opened(was *Allowlist) (grants []string) {
 	if was.extensions.Injected {
 		// Any allowlist may have matched only thanks to it.
 		closers = d.old.all
-		if hasImage := len(footprintOf(was).stems) > 0; hasImage && was.NoConnect() && len(d.old.sidecars) > 1 && len(d.new.sidecars) > 0 {
-			return []string{opens + "have a container that it no longer describes"}
+		for _, sidecar := range d.old.sidecars {
+			if sidecar.file.NoConnect() && mayUndescribe(was, sidecar) && d.new.mayAdmitUndescribed(sidecar) {
+				return []string{opens + "have a container that " + sidecar.file.Name + " no longer describes"}
+			}
 		}
 	}
 	for _, closer := range closers {
@@ -166,6 +168,17 @@ func (d *differ) opened(was *Allowlist) (grants []string) {
 		}
 	}
 	return nil
+}
+
+// mayUndescribe reports whether a sidecar's entry may match less if an injected allowlist does: its own, or one that adds to any container.
+func mayUndescribe(injected *Allowlist, sidecar part) bool {
+	return injected == sidecar.file || !every(partsOf(injected), func(p part) bool { return p.hasImage() })
+}
+
+// mayAdmitUndescribed reports whether a pod could be admitted with such a sidecar left in it. A harmless one needs nothing but that the others are taken out.
+func (e *edition) mayAdmitUndescribed(sidecar part) bool {
+	own := footprintOf(sidecar.file)
+	return len(e.sidecars) > 0 || slices.ContainsFunc(e.all, func(a *Allowlist) bool { return footprintOf(a).overlaps(own) })
 }
 
 // footprint has, for each of an allowlist's images, what every name that it matches starts with.

@@ -51,6 +51,9 @@ func TestWhatAChangeGrants(t *testing.T) {
 		"a demand taken out":        {entry(`env: [{name: A, value: v}, {name: '^A.*$'}]`), entry(`env: [{name: '^A.*$'}]`), "another value"},
 		"left to an injected":       {append(entry(`env: [{name: LD_PRELOAD, value: v}]`), anyLoader), append(entry(``), anyLoader), "another value"},
 		"an injected entry for all": {[]string{file("i", injected, `image: r/a, env: [{name: LD_PRELOAD}]`)}, []string{anyLoader}, "in any container"},
+		"less for a closed sidecar": {[]string{file("m", injected, `image: r/m`), anyLoader}, []string{file("m", injected, `image: r/m`)}, "m no longer describes"},
+		"less of one":               {[]string{file("m", injected, `image: r/m, args: [a]`)}, []string{file("m", injected, `image: r/m`)}, "m no longer describes"},
+		"less for any container":    {[]string{anyLoader}, nil, ""},
 		"a scope for a grant":       {entry(``), annotated(v1.NamespacesAnnotation, "ops"), `use in the namespace "ops"`},
 		"a grant for a scope":       {annotated(v1.NamespacesAnnotation, "ops"), entry(``), "any namespace that grants it"},
 		"fewer namespaces":          {annotated(v1.NamespacesAnnotation, "o*"), annotated(v1.NamespacesAnnotation, "ops-*,o"), ""},
@@ -123,7 +126,7 @@ func (d dice) edits(a *v1.WorkloadAllowlist, c *v1.Container) []func() {
 		annotate(v1.ServiceAccountsAnnotation, "", "", "default", "*"),
 		annotate(v1.ExpiresAnnotation, "", "", "2030-06-02", "2030-06-03"),
 		annotate(v1.NoConnectAnnotation, "", "false"),
-		annotate(v1.InjectedAnnotation, "", "", "true"),
+		annotate(v1.InjectedAnnotation, "", "true"),
 		annotate(v1.ExemptionsAnnotation, "", allowlist.VolumeTypes),
 		func() { a.MinGKEVersion = pick(d, "", "", "", "1.31", "1.33.0-gke.1", "soon") },
 		func() { a.Exemptions = append(subset(d, hostPaths, hostNamespaces, capabilities), privilege) },
@@ -173,9 +176,9 @@ func (d dice) smallPod() *corev1.PodTemplateSpec {
 	rarely := func() bool { return d.IntN(7) == 0 }
 	p := &corev1.PodTemplateSpec{Spec: corev1.PodSpec{HostPID: rarely(), ServiceAccountName: pick(d, "", "", "", "other")}}
 	p.Labels = map[string]string{v1.MatchingAllowlistLabel: pick(d, "", "", "a0", "a1")}
-	for i, name := range []string{"x", "y"}[:1+d.IntN(2)] {
+	for _, name := range []string{"x", "y", "z"}[:pick(d, 1, 1, 2, 2, 3)] {
 		c := corev1.Container{Name: name, Image: pick(d, "r/a:1", "r/a:1", "r/a:2", "r/a:3", "r/b", "q/c@sha256:"+strings.Repeat("a", 64))}
-		c.SecurityContext = &corev1.SecurityContext{Privileged: new(i == 0 || d.flip()), Capabilities: &corev1.Capabilities{}}
+		c.SecurityContext = &corev1.SecurityContext{Privileged: new(d.IntN(3) > 0), Capabilities: &corev1.Capabilities{}}
 		for range d.IntN(3) {
 			pick(d,
 				func() { c.Args = []string{pick(d, "-a", "-b")} },
@@ -205,7 +208,7 @@ func (d dice) smallPod() *corev1.PodTemplateSpec {
 		}
 		p.Spec.Containers = append(p.Spec.Containers, c)
 	}
-	if rarely() {
+	if d.IntN(3) == 0 {
 		p.Spec.EphemeralContainers = []corev1.EphemeralContainer{{EphemeralContainerCommon: corev1.EphemeralContainerCommon{Name: "d", Image: "shell"}, TargetContainerName: pick(d, "", "x", "y")}}
 	}
 	return p
@@ -242,7 +245,7 @@ func TestWhatDiffCallsNotWiderAdmitsNothingNew(t *testing.T) {
 		old, current := NewSet(slices.Clone(before), cluster), NewSet(slices.Clone(after), cluster)
 		ns, now := Namespace{Name: pick(d, "team", "team", "two"), Level: pick(d, Baseline, Autopilot), Grants: subset(d, "a0", "a*")}, today.AddDate(0, 0, d.IntN(3))
 		for i, p := range pods {
-			if !current.Decide(p, ns, now).Admitted {
+			if verdict := current.Decide(p, ns, now); !verdict.Admitted || len(verdict.Violations) == 0 {
 				continue
 			}
 			admitted++

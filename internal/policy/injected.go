@@ -192,14 +192,28 @@ func (in *injection) usedFiles(admitting *Allowlist) (files []*Allowlist) {
 	for c := range in.pod.all {
 		var used []*Allowlist
 		if file := in.takenBy[c]; file != nil {
-			used = append([]*Allowlist{file}, in.additions.neededBy(c, file, in.work)...)
+			used = append([]*Allowlist{file}, in.additionsFor(c, file)...)
 		} else if admitting != nil {
-			used = in.additions.neededBy(c, admitting, in.work)
+			used = in.additionsFor(c, admitting)
 		}
 		for _, file := range used {
 			if !slices.Contains(files, file) {
 				files = append(files, file)
 			}
+		}
+	}
+	return files
+}
+
+// additionsFor returns the files whose additions a container needs under any entry of its own allowlist that it matches.
+func (in *injection) additionsFor(c *container, own *Allowlist) (files []*Allowlist) {
+	if len(in.additions.parts) == 0 {
+		return nil
+	}
+	how := in.prepare(comparison{}, own)
+	for _, p := range partsOf(own) {
+		if how.trial(c, p.entry, 1) == 0 {
+			files = append(files, in.additions.neededBy(c, p.entry, in.work)...)
 		}
 	}
 	return files

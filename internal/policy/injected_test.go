@@ -124,3 +124,11 @@ func TestAnInjectedAllowlistThatWasNotNeededIsNotNamed(t *testing.T) {
 	assert.Equal(t, []string{"agent"}, decide(s, p).Used())
 	assert.Len(t, s.Decide(p, namespace(""), today).OutOfScope, 1)
 }
+
+func TestAnAdditionIsUsedEvenIfAnotherEntryListsIt(t *testing.T) {
+	s := set(t, `{metadata: {name: identity, annotations: {allowlistsync.io/injected: "true"}}, matchingCriteria: {containers: [{name: any, env: [{name: REGION}]}]}}`,
+		`{metadata: {name: agent}, exemptions: [`+hostNamespaces+`], matchingCriteria: {hostPID: true,
+containers: [{name: a, image: i, env: [{name: REGION}]}, {name: b, image: i, command: [trace]}]}}`)
+	verdict := decide(s, pod(t, `spec: {hostPID: true, containers: [{name: b, image: i, command: [trace], env: [{name: REGION}]}]}`))
+	assert.Equal(t, []string{"agent", "identity"}, verdict.Used())
+}

@@ -151,6 +151,15 @@ func (c *comparison) containers(asked []container, allowed []entry) {
 			return
 		}
 	}
+	// Those that have an entry of their name come first, or a newcomer would take it.
+	unseated = slices.DeleteFunc(unseated, func(i int) bool {
+		own := seats.vacantFor(func(j int) bool { return allowed[j].Name == asked[i].Name })
+		if own >= 0 {
+			seats.occupants[own] = i
+			c.container(&asked[i], &allowed[own])
+		}
+		return own >= 0
+	})
 	for _, i := range unseated {
 		if nearest := c.nearestVacant(&asked[i], allowed, seats.occupants); nearest >= 0 {
 			seats.occupants[nearest] = i
@@ -163,15 +172,12 @@ func (c *comparison) containers(asked []container, allowed []entry) {
 	}
 }
 
-// nearestVacant returns the entry of the container's name or else the one that differs least, or -1.
+// nearestVacant returns the entry that differs least, or -1.
 func (c *comparison) nearestVacant(asked *container, allowed []entry, occupants []int) int {
 	nearest, least := -1, max(1, c.limit-c.cost)
 	for j := range allowed {
 		if occupants[j] != vacant {
 			continue
-		}
-		if allowed[j].Name == asked.Name {
-			return j
 		}
 		if cost := c.trial(asked, &allowed[j], least); nearest < 0 || cost < least {
 			nearest, least = j, max(1, cost)

@@ -65,6 +65,13 @@ func assertVerdict(t *testing.T, verdict Verdict, cause string) {
 	}
 }
 
+func TestANewContainerTakesNoOthersEntryInARefusal(t *testing.T) {
+	s := set(t, `{metadata: {name: a}, exemptions: [`+hostNamespaces+`], matchingCriteria: {hostPID: true, containers: [{name: old, image: "old:1"}]}}`)
+	verdict := decide(s, pod(t, `spec: {hostPID: true, containers: [{name: new, image: new}, {name: old, image: "old:2"}]}`))
+	assertVerdict(t, verdict, `containers[old].image: pod "old:2", allowlist "old:1"`)
+	assertVerdict(t, verdict, `containers[new]: pod image "new", allowlist no container left`)
+}
+
 func TestConstraints(t *testing.T) {
 	hostPath := func(path string, readOnly bool) string {
 		return fmt.Sprintf(`volumes: [{name: v, hostPath: {path: %s}}], containers: [{volumeMounts: [{name: v, readOnly: %t}]}]`, path, readOnly)

@@ -26,6 +26,16 @@ func (s *seating) seat(container int) bool {
 	return s.move(container)
 }
 
+// vacantFor returns the first vacant entry that is wanted, or -1.
+func (s *seating) vacantFor(wanted func(entry int) bool) int {
+	for entry, occupant := range s.occupants {
+		if occupant == vacant && wanted(entry) {
+			return entry
+		}
+	}
+	return -1
+}
+
 func (s *seating) move(container int) bool {
 	if !s.work.spend(len(s.occupants)) {
 		return false

@@ -134,6 +134,14 @@ func (s *Set) lookalikes(p *Pod) iter.Seq[*Allowlist] {
 	}
 }
 
+// Outgrown returns the allowlist that a refused pod is nearest to, if that seems to be for another version of it.
+func (s *Set) Outgrown(p *Pod, refusal Verdict) *Allowlist {
+	if a := s.find(refusal.Nearest); a != nil && a.Resembles(p) {
+		return a
+	}
+	return nil
+}
+
 // find returns nil if there is no such allowlist, or if it is an injected one.
 func (s *Set) find(name string) *Allowlist {
 	if i, found := slices.BinarySearchFunc(s.allowlists, name, func(a *Allowlist, name string) int { return cmp.Compare(a.Name, name) }); found {

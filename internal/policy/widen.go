@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -41,14 +42,18 @@ func Widen(a *Allowlist, p *Pod, level Level, options GenerateOptions) *v1.Workl
 	return out
 }
 
-// Resembles reports whether the allowlist may be for another version of the pod: it has an entry of a container's name, or for its repository.
+// Resembles reports whether the allowlist may be for another version of the pod: an entry names a container's
+// repository, or has its name and an image like its own. A name such as "main" says nothing by itself.
 func (a *Allowlist) Resembles(p *Pod) bool {
-	stems := footprintOf(a).stems
+	w := newWork()
 	return slices.ContainsFunc(p.containers, func(c container) bool {
-		sameRepository := func(stem string) bool {
-			return stem == c.image.repository || strings.HasPrefix(stem, c.image.repository+":")
-		}
-		return slices.ContainsFunc(stems, sameRepository) || slices.ContainsFunc(a.containers, func(e entry) bool { return e.Name == c.Name })
+		return slices.ContainsFunc(a.containers, func(e entry) bool {
+			written := strings.Trim(strings.ReplaceAll(e.Image, `\`, ""), "^$")
+			if written == c.image.repository || strings.HasPrefix(written, c.image.repository+":") {
+				return true
+			}
+			return e.Name == c.Name && (strings.Contains(written, "/"+path.Base(c.image.repository)) || e.allowsImage(&c.image, w))
+		})
 	})
 }
 

@@ -69,6 +69,17 @@ $`, out)
 	assert.Contains(t, s.plugin(1, "audit", "-n", team), `pod "next"`)
 }
 
+func TestAnAllowlistThatClosesAPodIsNotUnused(t *testing.T) {
+	s := start(t)
+	s.bucket.Put("v/a.yaml", annotated("a-open", "one", `autopilot.gke.io/no-connect: "false"`))
+	s.put("v/b.yaml", "b-closed", "one")
+	s.put("v/c.yaml", "c-spare", "one")
+	s.install("s", "v/*")
+	team := s.team("*")
+	s.replicas(team, "DaemonSet", "w", "one", 1)
+	assert.Contains(t, s.plugin(0, "audit", "-n", team, "--suggest"), "allowlists=a-open,b-closed'")
+}
+
 func TestAuditNeverReportsWhatItDidNotSee(t *testing.T) {
 	s := start(t)
 	s.provide("a")

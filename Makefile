@@ -48,11 +48,12 @@ lint: ## Run go vet, golangci-lint and actionlint.
 	CGO_ENABLED=0 GOLANGCI_LINT_CACHE="$(CURDIR)/bin/lint-cache" "$$(hack/tool.sh golangci-lint)/golangci-lint" run ./...
 	"$$(hack/tool.sh actionlint)/actionlint" .github/workflows/*.yaml
 
-generate: ## Write the deep copies, CRDs and RBAC role.
+generate: ## Write the deep copies, CRDs, RBAC role and the chart's table of values.
 	go tool controller-gen object paths=./api/...
 	go tool controller-gen crd paths=./api/v1 output:crd:dir=config/crd
 	cp config/crd/*.yaml charts/allowlistsync/files/crds/
 	go tool controller-gen rbac:roleName=allowlistsync paths='{./cmd/...,./controllers/...,./internal/...}' output:rbac:dir=config/rbac
+	"$$(hack/tool.sh helm-docs)/helm-docs" --chart-search-root=charts --sort-values-order=file --skip-version-footer --log-level=warning
 
 control-plane:
 	@hack/tool.sh control-plane >/dev/null

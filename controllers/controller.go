@@ -7,6 +7,7 @@
 //
 //   - start.go loads the cluster, and specs.go follows the synchronizers.
 //   - schedule.go runs scans (package scan) and records them (package ledger).
+//   - index.go follows each bucket's signed index (package trust), and records.go remembers the newest.
 //   - lookout.go looks for new files when a pod is refused, on whichever replica (relay.go).
 //   - write.go carries out the steps of package plan; observe.go confirms them.
 //   - report.go stores statuses (package status), and events.go tells of writes.
@@ -28,6 +29,8 @@ import (
 	"github.com/allowlistsync/allowlistsync/controllers/ledger"
 	"github.com/allowlistsync/allowlistsync/controllers/plan"
 	"github.com/allowlistsync/allowlistsync/controllers/scan"
+	"github.com/allowlistsync/allowlistsync/controllers/trust"
+	"github.com/allowlistsync/allowlistsync/internal/store"
 )
 
 // +kubebuilder:rbac:groups=auto.gke.io,resources=allowlistsynchronizers,verbs=get;list;watch
@@ -41,10 +44,13 @@ const inboxSize = 1024
 // Options configures the Controller. The manager's flags describe each field.
 type Options struct {
 	plan.Config
-	Bucket       string
+	Bucket       store.Bucket
 	PollInterval time.Duration
 	SyncTimeout  time.Duration
 	OrphanGrace  time.Duration
+	// TrustedKeys is nil unless files must be signed. What has been accepted is recorded in Namespace.
+	TrustedKeys *trust.KeyFile
+	Namespace   string
 	// Lease is nil without leader election.
 	Lease *Lease
 }
@@ -87,19 +93,21 @@ type Controller struct {
 	heldNews  sets.Set[*synchronizer]
 	heldSince time.Time
 	// looks has the time after which each bucket must be looked at again, and surveying the buckets being surveyed.
-	looks           map[string]time.Time
-	surveying       sets.Set[string]
+	looks           map[store.Bucket]time.Time
+	surveying       sets.Set[store.Bucket]
 	checkingOrphans bool
 	lookout         lookout
+	// indexes is empty unless files must be signed.
+	indexes map[store.Bucket]*indexSchedule
 }
 
 // Setup adds a Controller to the manager. It runs only on the leader.
-func Setup(mgr manager.Manager, store scan.Store, options Options) (*Controller, error) {
+func Setup(mgr manager.Manager, stores scan.Stores, options Options) (*Controller, error) {
 	api, err := newAPI(mgr)
 	if err != nil {
 		return nil, err
 	}
-	scanner := scan.New(store, options.SyncTimeout)
+	scanner := scan.New(stores, options.SyncTimeout)
 	c := &Controller{
 		options:       options,
 		api:           api,
@@ -117,11 +125,17 @@ func Setup(mgr manager.Manager, store scan.Store, options Options) (*Controller,
 		dueNames:      sets.New[string](),
 		reportBacklog: sets.New[string](),
 		heldNews:      sets.New[*synchronizer](),
-		looks:         map[string]time.Time{},
-		surveying:     sets.New[string](),
+		looks:         map[store.Bucket]time.Time{},
+		surveying:     sets.New[store.Bucket](),
+		indexes:       map[store.Bucket]*indexSchedule{},
 	}
 	if err := metrics.Registry.Register(statusCollector{mgr.GetCache(), mgr.Elected()}); err != nil {
 		return nil, err
+	}
+	if options.TrustedKeys != nil {
+		if err := c.followIndexes(mgr, stores); err != nil {
+			return nil, err
+		}
 	}
 	if c.relay, err = newRelay(mgr, c); err != nil {
 		return nil, err
@@ -146,6 +160,9 @@ func (c *Controller) Start(ctx context.Context) error {
 	})
 	if c.options.Lease != nil {
 		c.tasks.Go(func() { c.relay.hearStandbys(ctx) })
+	}
+	if c.options.TrustedKeys != nil {
+		c.tasks.Go(func() { c.watchKeys(ctx) })
 	}
 	for {
 		select {

@@ -55,7 +55,7 @@ func (c *Controller) tellOfWrite(name string, r request, stored metav1.ObjectMet
 	default:
 		reason = reasonUpdated
 	}
-	c.log.Info(reason+" allowlist", "allowlist", name, "source", text.Printable(r.Claim.File.String()), "generation", text.Printable(r.Claim.Revision))
+	c.log.Info(reason+" allowlist", "allowlist", name, "source", text.Printable(r.Claim.File.String()), "revision", text.Printable(r.Claim.Revision))
 
 	for _, owner := range r.Claim.Owners {
 		s := c.synchronizers[owner]

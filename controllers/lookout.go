@@ -54,6 +54,7 @@ func (c *Controller) lookOutIfDue(now time.Time) {
 		c.wakeAt(&l.alarm, l.due(), func() {})
 	default:
 		l.begin(now)
+		c.checkIndexes()
 		paths := c.ledger.OpenPaths()
 		c.tasks.Go(func() { c.lookOut(paths) })
 	}

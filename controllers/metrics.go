@@ -23,6 +23,14 @@ var (
 		Name: "allowlistsync_drift_repairs_total",
 		Help: "Allowlists restored after somebody changed or deleted them.",
 	})
+	indexRefused = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
+		Name: "allowlistsync_index_refused",
+		Help: "1 if the bucket's signed index is missing or was refused, so that nothing new is installed or revoked by it.",
+	}, []string{"bucket"})
+	indexIssued = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
+		Name: "allowlistsync_index_issued_timestamp_seconds",
+		Help: "The time of issue of the newest signed index accepted for the bucket.",
+	}, []string{"bucket"})
 
 	readyDesc = prometheus.NewDesc("allowlistsync_synchronizer_ready",
 		"1 if the synchronizer is Ready at its current generation.", []string{"synchronizer"}, nil)

@@ -9,6 +9,8 @@ import (
 	"github.com/allowlistsync/allowlistsync/controllers/scan"
 	"github.com/allowlistsync/allowlistsync/controllers/status"
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
+	"github.com/allowlistsync/allowlistsync/internal/signed"
+	"github.com/allowlistsync/allowlistsync/internal/store"
 )
 
 const (
@@ -58,8 +60,11 @@ func (s *schedule) bringForward(at time.Time) {
 
 // Notify brings forward the next scan of each synchronizer that selects an object.
 // The bucket, not the notification, says what changed, so a wrong one is harmless.
-func (c *Controller) Notify(bucket, name string) {
+func (c *Controller) Notify(bucket store.Bucket, name string) {
 	c.post(func() {
+		if name == signed.ObjectName {
+			c.checkIndex(bucket, time.Now())
+		}
 		for _, owner := range c.ledger.Selecting(bucket, name) {
 			s := c.synchronizers[owner]
 			s.bringForward(s.began.Add(notifiedSpacing))
@@ -100,19 +105,31 @@ func (c *Controller) startScan(s *synchronizer, running *runningScan) {
 		s.due = time.Time{}
 	}
 	request := c.ledger.Begin(s.owner, s.began)
+	began := s.began
+	// A mere poll leaves the index to its own schedule, so that it costs one request for the bucket.
+	var check *indexCheck
+	if isPoll := !s.attempt.At.IsZero() && running.request == s.attempt.Request; !isPoll {
+		check = c.checkIndex(request.Bucket, began)
+	}
+	deliver := func(listing scan.Listing) {
+		c.call(func() {
+			if s.running == running {
+				c.scanned(s, request.Bucket, listing)
+			}
+		})
+	}
 	c.tasks.Go(func() {
 		defer cancel()
 		c.scanner.Scan(ctx, request, func(listing scan.Listing) {
-			c.call(func() {
-				if s.running == running {
-					c.scanned(s, listing)
-				}
-			})
+			if c.options.TrustedKeys != nil && !listing.Interim {
+				c.awaitIndex(ctx, request, began, check, listing, deliver)
+			}
+			deliver(listing)
 		})
 	})
 }
 
-func (c *Controller) scanned(s *synchronizer, listing scan.Listing) {
+func (c *Controller) scanned(s *synchronizer, bucket store.Bucket, listing scan.Listing) {
 	now, running := time.Now(), s.running
 	receipt := c.ledger.Commit(s.owner, listing, now)
 	running.extra = running.extra && !receipt.Changed
@@ -129,7 +146,7 @@ func (c *Controller) scanned(s *synchronizer, listing scan.Listing) {
 	switch {
 	case receipt.Overtaken:
 		wait = 0
-	case succeeded(listing):
+	case succeeded(listing) && c.ledger.VouchesFor(bucket, listing):
 		s.retry = 0
 	default:
 		s.retry = min(max(2*s.retry, firstRetry), wait)

@@ -64,11 +64,14 @@ func (c *Controller) synchronizerChanged(object *v1.AllowlistSynchronizer) {
 
 func (c *Controller) spec(object *v1.AllowlistSynchronizer) plan.Spec {
 	spec := plan.Spec{
-		Bucket:        cmp.Or(object.Spec.BucketName, c.options.Bucket),
+		Bucket:        c.options.Bucket,
 		DefaultBucket: object.Spec.BucketName == "",
 		Project:       object.Spec.ProjectNumber,
 		Suspended:     object.Suspended(),
 		Reported:      object.Status.ObservedGeneration == object.Generation,
+	}
+	if !spec.DefaultBucket {
+		spec.Bucket = c.options.Allowed.Named(object.Spec.BucketName)
 	}
 	for _, path := range object.Spec.AllowlistPaths {
 		spec.Paths = append(spec.Paths, allowlist.Path(path))

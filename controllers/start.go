@@ -43,6 +43,7 @@ func (c *Controller) load(ctx context.Context) error {
 	c.post(func() {
 		c.rememberRemovals()
 		c.loaded = true
+		c.checkIndexes()
 		c.log.Info("Syncing", "synchronizers", len(c.synchronizers), "allowlists", len(c.allowlists))
 	})
 	return nil

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/allowlistsync/allowlistsync/controllers/ledger"
+	"github.com/allowlistsync/allowlistsync/internal/store"
 )
 
 const (
@@ -15,7 +16,7 @@ const (
 )
 
 // lookAgain has the readers of some buckets look for what a removal may be waiting for.
-func (c *Controller) lookAgain(buckets []string, now time.Time) {
+func (c *Controller) lookAgain(buckets []store.Bucket, now time.Time) {
 	for _, bucket := range buckets {
 		c.looks[bucket] = now
 	}

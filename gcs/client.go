@@ -34,23 +34,21 @@ type Options struct {
 	Anonymous bool
 	// Endpoint replaces https://storage.googleapis.com.
 	Endpoint string
-	// Observe, if set, is told of each request. kind is list, stat, read or
-	// bucket; result is ok, not_found, denied, throttled or error.
-	Observe func(kind, result string)
+	Observe  store.Observer
 }
 
 // Client reads from Cloud Storage. An object's revision is its generation.
 // A Client is safe for concurrent use, and every call ends with its context.
 type Client struct {
 	api     *api.Service
-	observe func(kind, result string)
+	observe store.Observer
 }
 
 // NewClient returns a client with read-only scope. It makes no request, and
 // succeeds without credentials: calls then fail with store.ErrCredentials.
 func NewClient(ctx context.Context, options Options) (*Client, error) {
 	emulator := os.Getenv("STORAGE_EMULATOR_HOST")
-	transport := newTransport()
+	var transport http.RoundTripper = asStored{store.Transport(http.DefaultTransport.(*http.Transport).Clone(), "maxResults")}
 	if !options.Anonymous && emulator == "" {
 		transport = authorized{&defaultCredentials{scope: api.DevstorageReadOnlyScope}, transport}
 	}
@@ -84,53 +82,40 @@ func (c *Client) List(ctx context.Context, bucket, prefix string) iter.Seq2[stor
 // Find looks for one object with a listing. Unlike store.ErrNotFound from Stat,
 // an answer of false proves that the bucket exists and the object does not.
 func (c *Client) Find(ctx context.Context, bucket, name string) (store.Object, bool, error) {
-	// A name sorts before every longer name that starts with it.
-	for first, err := range c.list(ctx, bucket, name, 1) {
-		return first, first.Name == name, err
-	}
-	return store.Object{}, false, nil
+	return store.FindFirst(c.list(ctx, bucket, name, 1), name)
 }
 
 func (c *Client) list(ctx context.Context, bucket, prefix string, pageSize int64) iter.Seq2[store.Object, error] {
-	return func(yield func(store.Object, error) bool) {
+	return store.Pages(func(token string) (page store.Page, err error) {
 		call := c.api.Objects.List(bucket).Context(ctx).Prefix(prefix).MaxResults(pageSize).
 			Fields("kind,nextPageToken,items(" + objectFields + ")")
-		for {
-			var page *api.Objects
-			err := c.do(ctx, request{list, bucket, prefix}, func() (err error) {
-				if page, err = call.Do(); err != nil {
-					return err
-				}
-				return checkPage(page, prefix)
-			})
-			if err != nil {
-				yield(store.Object{}, err)
-				return
-			}
-			for _, item := range page.Items {
-				if !yield(objectOf(item), nil) {
-					return
-				}
-			}
-			if page.NextPageToken == "" {
-				return
-			}
-			call.PageToken(page.NextPageToken)
+		if token != "" {
+			call.PageToken(token)
 		}
-	}
+		err = c.do(ctx, store.List, bucket, prefix, func() error {
+			answer, err := call.Do()
+			if err == nil {
+				page, err = pageOf(answer, prefix)
+			}
+			return err
+		})
+		return page, err
+	})
 }
 
-// checkPage guards against a proxy's or a portal's answer, which would pass for the deletion of every file.
-func checkPage(page *api.Objects, prefix string) error {
-	if page == nil || page.Kind != listingKind {
-		return badAnswer("it is not a listing")
+// pageOf guards against a proxy's or a portal's answer, which would pass for the deletion of every file.
+func pageOf(answer *api.Objects, prefix string) (page store.Page, err error) {
+	if answer == nil || answer.Kind != listingKind {
+		return page, store.BadAnswer("it is not a listing")
 	}
-	for _, item := range page.Items {
+	page = store.Page{Objects: make([]store.Object, 0, len(answer.Items)), Next: answer.NextPageToken}
+	for _, item := range answer.Items {
 		if !isObject(item) || !strings.HasPrefix(item.Name, prefix) {
-			return badAnswer("it lists something other than what was asked for")
+			return page, store.BadAnswer("it lists something other than what was asked for")
 		}
+		page.Objects = append(page.Objects, objectOf(item))
 	}
-	return nil
+	return page, nil
 }
 
 func isObject(item *api.Object) bool { return item != nil && item.Name != "" && item.Generation != 0 }
@@ -146,13 +131,13 @@ func objectOf(item *api.Object) store.Object {
 
 // Stat returns an object's current revision.
 func (c *Client) Stat(ctx context.Context, bucket, name string) (object store.Object, err error) {
-	err = c.do(ctx, request{stat, bucket, name}, func() error {
+	err = c.do(ctx, store.Stat, bucket, name, func() error {
 		item, err := c.api.Objects.Get(bucket, name).Context(ctx).Fields(objectFields).Do()
 		if err != nil {
 			return err
 		}
 		if !isObject(item) || item.Name != name {
-			return badAnswer("it does not describe the object")
+			return store.BadAnswer("it does not describe the object")
 		}
 		object = objectOf(item)
 		return nil
@@ -163,13 +148,13 @@ func (c *Client) Stat(ctx context.Context, bucket, name string) (object store.Ob
 // ProjectNumber returns the number of the project that owns the bucket. It is
 // the only call that needs the permission storage.buckets.get.
 func (c *Client) ProjectNumber(ctx context.Context, bucket string) (number int64, err error) {
-	err = c.do(ctx, request{describe, bucket, ""}, func() error {
+	err = c.do(ctx, store.Describe, bucket, "", func() error {
 		attrs, err := c.api.Buckets.Get(bucket).Context(ctx).Fields("name,projectNumber").Do()
 		if err != nil {
 			return err
 		}
 		if attrs == nil || attrs.Name != bucket {
-			return badAnswer("it does not describe the bucket")
+			return store.BadAnswer("it does not describe the bucket")
 		}
 		number = int64(attrs.ProjectNumber) //nolint:gosec // Project numbers are int64 in Google's other APIs.
 		return nil

@@ -8,6 +8,8 @@ import (
 
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/google"
+
+	"github.com/allowlistsync/allowlistsync/internal/store"
 )
 
 // minCredentialsAge is the least time between two searches for credentials.
@@ -46,7 +48,7 @@ func (c *defaultCredentials) Token() (*oauth2.Token, error) {
 
 func (c *defaultCredentials) token() (*oauth2.Token, error) {
 	if c.source == nil {
-		ctx := context.WithValue(context.Background(), oauth2.HTTPClient, &http.Client{Timeout: answerTimeout})
+		ctx := context.WithValue(context.Background(), oauth2.HTTPClient, &http.Client{Timeout: store.AnswerTimeout})
 		found, err := google.FindDefaultCredentials(ctx, c.scope)
 		if err != nil {
 			return nil, err

@@ -1,12 +1,12 @@
 package gcs
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 
 	"google.golang.org/api/googleapi"
 
@@ -15,55 +15,37 @@ import (
 
 const credentialsAdvice = "give the manager Workload Identity or a valid key, or run it with --anonymous for a public bucket"
 
-func badAnswer(why string) error { return fmt.Errorf("%w: %s", store.ErrBadAnswer, why) }
-
-// explain returns an error that says what failed, why, and what to do about it.
-func (r request) explain(ctx context.Context, err error) error {
-	return fmt.Errorf("cannot %s gs://%s/%.200s: %w", r.verb, r.bucket, r.name, r.cause(ctx, err))
+// do makes a request. Its error says what failed, why, and what to do about it.
+func (c *Client) do(ctx context.Context, operation store.Operation, bucket, name string, attempt func() error) error {
+	request := store.Request{Operation: operation, Bucket: store.GCS.Bucket(bucket), Name: name}
+	return request.Do(ctx, c.observe, func() error { return explain(operation, attempt()) })
 }
 
-func (r request) cause(ctx context.Context, err error) error {
+func explain(operation store.Operation, err error) error {
 	if credentials, ok := errors.AsType[*credentialsError](err); ok {
 		return fmt.Errorf("%w: %w (%s)", store.ErrCredentials, credentials, credentialsAdvice)
 	}
 	if answer, ok := errors.AsType[*googleapi.Error](err); ok {
-		return r.refusal(answer)
+		refusal := operation.Refusal(answer.Code, cmp.Or(answer.Message, answer.Body))
+		refusal.Advice = advice(operation, answer.Code)
+		return refusal
 	}
-	if failed, ok := errors.AsType[*url.Error](err); ok {
-		// The URL is long and tells the reader nothing new.
-		err = failed.Err
+	if errors.As(err, new(*json.SyntaxError)) || errors.As(err, new(*json.UnmarshalTypeError)) {
+		return store.BadAnswer("it is not Cloud Storage's JSON")
 	}
-	switch {
-	case errors.Is(err, store.ErrBadAnswer):
-		return err
-	case ctx.Err() != nil:
-		return fmt.Errorf("%w: %w", store.ErrUnreachable, context.Cause(ctx))
-	case errors.As(err, new(*json.SyntaxError)), errors.As(err, new(*json.UnmarshalTypeError)):
-		return badAnswer("it is not Cloud Storage's JSON")
-	}
-	return fmt.Errorf("%w: %w", store.ErrUnreachable, err)
+	return err
 }
 
-func (r request) refusal(answer *googleapi.Error) error {
-	kind, advice := store.ErrRefused, ""
-	switch code := answer.Code; {
-	case code == http.StatusUnauthorized:
-		kind, advice = store.ErrCredentials, credentialsAdvice
-	case code == http.StatusForbidden:
-		kind, advice = store.ErrDenied, "the manager needs "+r.role+" on the bucket"
-	case code == http.StatusNotFound:
-		kind = r.notFound
-	case code == http.StatusPreconditionFailed:
-		advice = "a federated identity can only read a bucket with uniform bucket-level access"
-	case code == http.StatusRequestTimeout, code == http.StatusTooManyRequests, code >= http.StatusInternalServerError:
-		kind = store.ErrUnreachable
+func advice(operation store.Operation, status int) string {
+	switch {
+	case status == http.StatusUnauthorized:
+		return credentialsAdvice
+	case status == http.StatusForbidden && operation == store.Describe:
+		return "the manager needs storage.buckets.get (roles/storage.bucketViewer) on the bucket"
+	case status == http.StatusForbidden:
+		return "the manager needs roles/storage.objectViewer on the bucket"
+	case status == http.StatusPreconditionFailed:
+		return "a federated identity can only read a bucket with uniform bucket-level access"
 	}
-	message := answer.Message
-	if message == "" {
-		message = answer.Body
-	}
-	if advice != "" {
-		advice = " (" + advice + ")"
-	}
-	return fmt.Errorf("%w: HTTP %d: %.400s%s", kind, answer.Code, message, advice)
+	return ""
 }

@@ -1,14 +1,11 @@
 package gcs
 
 import (
-	"bytes"
-	"compress/gzip"
 	"context"
 	"encoding/base64"
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
-	"io"
 	"net/http"
 	"strconv"
 	"strings"
@@ -29,7 +26,7 @@ func (c *Client) Read(ctx context.Context, bucket string, object store.Object) (
 		return body, fmt.Errorf("%q is not a Cloud Storage generation", object.Revision)
 	}
 	call := c.api.Objects.Get(bucket, object.Name).Context(ctx).Generation(generation)
-	err = c.do(ctx, request{read, bucket, object.Name}, func() error {
+	err = c.do(ctx, store.Read, bucket, object.Name, func() error {
 		response, err := call.Download()
 		if err != nil {
 			return err
@@ -43,21 +40,21 @@ func (c *Client) Read(ctx context.Context, bucket string, object store.Object) (
 
 func verifiedBody(response *http.Response, object store.Object) (store.Body, error) {
 	if generation := response.Header.Get("X-Goog-Generation"); generation != "" && generation != object.Revision {
-		return store.Body{}, badAnswer("it is of another generation than the one listed")
+		return store.Body{}, store.BadAnswer("it is of another generation than the one listed")
 	}
 	if object.Checksum == "" {
 		object.Checksum = checksumIn(response.Header)
 	}
-	data, err := readUpTo(response.Body, object.Size+gzipOverhead)
+	data, err := store.ReadUpTo(response.Body, object.Size+gzipOverhead)
 	if err != nil {
-		return store.Body{}, fmt.Errorf("the download was cut short: %w", err)
+		return store.Body{}, err
 	}
 	gzipped := response.Header.Get("Content-Encoding") == "gzip"
 	if err = verify(data, object); err == nil || !gzipped {
 		return store.Body{Bytes: data, Gzipped: gzipped}, err
 	}
 	// A proxy may have compressed an object that is not stored so.
-	if unpacked, unpackErr := gunzip(data, object.Size+1); unpackErr == nil && verify(unpacked, object) == nil {
+	if unpacked, unpackErr := (store.Body{Bytes: data, Gzipped: true}).Unpack(object.Size); unpackErr == nil && verify(unpacked, object) == nil {
 		return store.Body{Bytes: unpacked}, nil
 	}
 	return store.Body{}, err
@@ -65,15 +62,7 @@ func verifiedBody(response *http.Response, object store.Object) (store.Body, err
 
 func verify(data []byte, object store.Object) error {
 	sum := base64.StdEncoding.EncodeToString(binary.BigEndian.AppendUint32(nil, crc32.Checksum(data, castagnoli)))
-	switch size := int64(len(data)); {
-	case size < object.Size:
-		return badAnswer(fmt.Sprintf("the download was cut short, at %d of the %d bytes listed", size, object.Size))
-	case size > object.Size:
-		return badAnswer(fmt.Sprintf("the download is longer than the %d bytes listed", object.Size))
-	case object.Checksum != "" && sum != object.Checksum:
-		return badAnswer("the download does not have the checksum listed")
-	}
-	return nil
+	return object.Verify(data, sum)
 }
 
 func checksumIn(header http.Header) string {
@@ -85,16 +74,14 @@ func checksumIn(header http.Header) string {
 	return ""
 }
 
-func gunzip(data []byte, limit int64) ([]byte, error) {
-	reader, err := gzip.NewReader(bytes.NewReader(data))
-	if err != nil {
-		return nil, err
-	}
-	return readUpTo(reader, limit)
-}
+// asStored asks for downloads as they are stored. Otherwise a gzip-encoded object
+// is unpacked on its way, and its size and checksum no longer apply.
+type asStored struct{ next http.RoundTripper }
 
-func readUpTo(reader io.Reader, limit int64) ([]byte, error) {
-	buffer := bytes.NewBuffer(make([]byte, 0, limit+bytes.MinRead))
-	_, err := buffer.ReadFrom(io.LimitReader(reader, limit))
-	return buffer.Bytes(), err
+func (a asStored) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.URL.Query().Get("alt") == "media" {
+		r = r.Clone(r.Context())
+		r.Header.Set("Accept-Encoding", "gzip")
+	}
+	return a.next.RoundTrip(r)
 }

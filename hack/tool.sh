@@ -2,7 +2,7 @@
 # Usage: hack/tool.sh NAME
 # Installs a development tool under bin/tools unless it is there, and prints the
 # directory that holds it. NAME is control-plane (kube-apiserver, etcd, kubectl),
-# golangci-lint, helm, actionlint or promtool.
+# golangci-lint, helm, helm-docs, actionlint, promtool, cosign or minio.
 set -euo pipefail
 
 name=${1:?usage: hack/tool.sh NAME}
@@ -14,6 +14,9 @@ control-plane)
 golangci-lint) conda=golangci-lint=2.12.2 module=github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2 ;;
 helm) conda=kubernetes-helm=4.2.0 module=helm.sh/helm/v4/cmd/helm@v4.2.0 ;;
 actionlint) conda=actionlint=1.7.12 module=github.com/rhysd/actionlint/cmd/actionlint@v1.7.12 ;;
+helm-docs) conda=helm-docs=1.14.2 module=github.com/norwoodj/helm-docs/cmd/helm-docs@v1.14.2 ;;
+cosign) conda=cosign=3.0.4 module=github.com/sigstore/cosign/v3/cmd/cosign@v3.0.4 ;;
+minio) conda=minio-server=2025.01.20.14.49.07 module=github.com/minio/minio@RELEASE.2025-01-20T14-49-07Z ;;
 promtool) ;;
 *) echo "hack/tool.sh: unknown tool $name" >&2 && exit 2 ;;
 esac

@@ -36,7 +36,7 @@ const (
 )
 
 // AllowlistSynchronizer installs the WorkloadAllowlist files at some paths of a
-// Cloud Storage bucket, keeps them current, and reports on each file.
+// bucket, keeps them current, and reports on each file.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster
@@ -91,6 +91,7 @@ type AllowlistSynchronizerSpec struct {
 	// +kubebuilder:validation:items:MinLength=1
 	// +kubebuilder:validation:items:MaxLength=1024
 	// +kubebuilder:validation:items:XValidation:rule="!self.startsWith('gs://')",message="leave out gs:// and the bucket, as in dir/file.yaml; the bucket goes in spec.bucketName"
+	// +kubebuilder:validation:items:XValidation:rule="!self.startsWith('s3://')",message="leave out s3:// and the bucket, as in dir/file.yaml; the bucket goes in spec.bucketName"
 	// +kubebuilder:validation:items:XValidation:rule="!self.startsWith('/')",message="leave out the leading /, as in dir/file.yaml"
 	// +kubebuilder:validation:items:XValidation:rule="!self.endsWith('/')",message="a path cannot end in /; write dir/* for everything below dir"
 	// +kubebuilder:validation:items:XValidation:rule="!('/' + self + '/').contains('/../')",message="a path cannot hold a .. segment; write it from the top of the bucket"
@@ -100,16 +101,16 @@ type AllowlistSynchronizerSpec struct {
 	// +optional
 	AllowlistPaths []string `json:"allowlistPaths,omitempty"`
 
-	// The bucket to read, without gs://. The default is the manager's --bucket.
-	// The manager's --allowed-sources must cover it.
+	// The bucket to read, without gs:// or s3://. The default is the manager's --bucket.
+	// The manager's --allowed-sources must cover it, and say which store it is in.
 	// +kubebuilder:validation:MaxLength=222
-	// +kubebuilder:validation:XValidation:rule="self.matches('^([a-z0-9][a-z0-9._-]*)?$')",message="write the bare bucket name in lower case, without gs:// or a path"
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([a-z0-9][a-z0-9._-]*)?$')",message="write the bare bucket name in lower case, without gs://, s3:// or a path"
 	// +optional
 	BucketName string `json:"bucketName,omitempty"`
 
 	// If set, the number of the Google Cloud project that must own the bucket.
 	// Nothing is read from a bucket of another project. The check needs the
-	// permission storage.buckets.get.
+	// permission storage.buckets.get. For a bucket in S3 it is an error.
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	ProjectNumber int64 `json:"projectNumber,omitempty"`
@@ -147,6 +148,11 @@ type AllowlistSynchronizerStatus struct {
 	// +optional
 	ProgressDeadline *metav1.Time `json:"progressDeadline,omitempty"`
 
+	// The signed index that is in force for the bucket. Absent unless the manager has
+	// --trusted-keys, and has accepted one since it started.
+	// +optional
+	Index *SignedIndex `json:"index,omitempty"`
+
 	// The allowlists that have been withdrawn and are still in force, sorted by name.
 	// +listType=atomic
 	// +optional
@@ -156,6 +162,21 @@ type AllowlistSynchronizerStatus struct {
 	// +listType=atomic
 	// +optional
 	ManagedAllowlistStatus []ManagedAllowlistStatus `json:"managedAllowlistStatus,omitempty"`
+}
+
+// SignedIndex names one version of a bucket's allowlists.sigstore.
+type SignedIndex struct {
+	// When its statement was made.
+	IssuedAt metav1.Time `json:"issuedAt"`
+
+	// The key that signed it: the SHA-256 of the public key in DER form, in hex.
+	SignedBy string `json:"signedBy"`
+
+	// The revision of its object in the bucket.
+	Revision string `json:"revision"`
+
+	// How many files it lists.
+	Files int64 `json:"files"`
 }
 
 // PendingRemoval is an allowlist whose deletion waits for a possible successor, or has failed.
@@ -169,8 +190,8 @@ type PendingRemoval struct {
 	// When it is deleted at the latest.
 	Deadline metav1.Time `json:"deadline"`
 
-	// Set if the bucket withdrew it: the revision of its file that is installed,
-	// which in Cloud Storage is the generation. A restarted manager goes by it.
+	// Set if the bucket or its index withdrew it: the revision of its file that is
+	// installed. A restarted manager goes by it.
 	// +optional
 	Revision string `json:"revision,omitempty"`
 }
@@ -181,11 +202,15 @@ type ManagedAllowlistStatus struct {
 	FilePath string `json:"filePath"`
 
 	// Installed: in the cluster and current. Stale: the last good version is in the
-	// cluster, but the newer one is bad or the bucket could not be checked.
+	// cluster, but the newer one is bad or not signed, or the bucket could not be checked.
 	// Failed: not in the cluster.
 	Phase Phase `json:"phase"`
 
-	// The Cloud Storage generation of the content that is installed.
+	// The revision of the content that is installed: an opaque string, which changes with the content.
+	// +optional
+	Revision string `json:"revision,omitempty"`
+
+	// The same as a number, for a file in Cloud Storage.
 	// +optional
 	Generation int64 `json:"generation,omitempty"`
 

@@ -15,10 +15,12 @@ const (
 	// ManagedByLabelPrefix starts the label that each synchronizer puts on the
 	// allowlists it wants. See ManagedByLabel.
 	ManagedByLabelPrefix = "auto.gke.io/managed-by-synchronizer-"
-	// SourceAnnotation holds the file's gs:// URL.
+	// SourceAnnotation holds the file's URL.
 	SourceAnnotation = KeyPrefix + "source"
-	// SourceGenerationAnnotation holds the file's Cloud Storage generation.
+	// SourceGenerationAnnotation holds the file's revision: its generation in Cloud Storage, or its ETag in S3.
 	SourceGenerationAnnotation = KeyPrefix + "source-generation"
+	// SourceSHA256Annotation holds the file's SHA-256, by which a signed index lists it.
+	SourceSHA256Annotation = KeyPrefix + "source-sha256"
 	// DigestAnnotation holds a digest of the content as installed. It lets a
 	// restarted operator recognise a last good version while the bucket cannot
 	// supply one.

@@ -5,17 +5,13 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/url"
 	"os"
-	"regexp"
 	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/allowlistsync/allowlistsync/controllers"
-	"github.com/allowlistsync/allowlistsync/gcs"
 	"github.com/allowlistsync/allowlistsync/internal/admission"
-	"github.com/allowlistsync/allowlistsync/internal/allowlist"
 	"github.com/allowlistsync/allowlistsync/internal/gate/server"
 	"github.com/allowlistsync/allowlistsync/internal/policy"
 )
@@ -23,13 +19,9 @@ import (
 // off is the bind address that turns a server off.
 const off = "0"
 
-var subscriptionName = regexp.MustCompile(`^projects/[^/\s]+/subscriptions/[^/\s]+$`)
-
 type options struct {
-	sync           controllers.Options
-	storage        gcs.Options
-	allowedSources []string
-	subscription   string
+	sync    controllers.Options
+	sources sourceFlags
 
 	observeOnly    bool
 	gate           server.Options
@@ -52,15 +44,17 @@ func (o *options) flags() *pflag.FlagSet {
 	f := pflag.NewFlagSet("manager", pflag.ContinueOnError)
 	f.SortFlags = false
 	f.Usage = func() {
-		fmt.Printf("Syncs WorkloadAllowlists from Cloud Storage into a cluster.\n\nUsage: manager [flags]\n\n%s", f.FlagUsages())
+		fmt.Printf("Syncs WorkloadAllowlists from Cloud Storage or S3 into a cluster.\n\nUsage: manager [flags]\n\n%s", f.FlagUsages())
 	}
-	f.StringVar(&o.sync.Bucket, "bucket", "", "The bucket for synchronizers that name none.")
-	f.StringSliceVar(&o.allowedSources, "allowed-sources", nil, "Where allowlists may come from: gs://bucket/dir/* or gs://bucket/file, comma-separated. If unset, all of --bucket.")
-	f.BoolVar(&o.storage.Anonymous, "anonymous", false, "Read public buckets without credentials.")
-	f.StringVar(&o.storage.Endpoint, "storage-endpoint", "", "The URL of a private or regional Cloud Storage endpoint.")
+	f.StringVar(&o.sources.bucket, "bucket", "", "The bucket for synchronizers that name none: NAME in Cloud Storage, or s3://NAME.")
+	f.StringSliceVar(&o.sources.allowed, "allowed-sources", nil, "Where allowlists may come from: gs://bucket/dir/* or gs://bucket/file, or the same with s3://, comma-separated. If unset, all of --bucket.")
+	f.BoolVar(&o.sources.anonymous, "anonymous", false, "Read public buckets without credentials.")
+	f.StringVar(&o.sources.endpoint, "storage-endpoint", "", "The URL of a server that speaks S3's API, or of a private or regional endpoint.")
+	f.StringSliceVar(&o.sources.owners, "expected-bucket-owner", nil, "The AWS account that must own the S3 buckets: ACCOUNT for all, or BUCKET=ACCOUNT, comma-separated.")
+	f.StringVar(&o.sources.trustedKeys, "trusted-keys", "", "A `FILE` of PEM public keys. If set, only files that one of them has signed are installed.")
 	f.DurationVar(&o.sync.PollInterval, "poll-interval", time.Minute, "The longest time between two checks of the bucket.")
 	f.DurationVar(&o.sync.SyncTimeout, "sync-timeout", time.Minute, "The deadline of one attempt against the bucket.")
-	f.StringVar(&o.subscription, "subscription", "", "A Pub/Sub subscription, projects/P/subscriptions/S, that carries the bucket's notifications.")
+	f.StringVar(&o.sources.subscription, "subscription", "", "A Pub/Sub subscription, projects/P/subscriptions/S, that carries the bucket's notifications.")
 	f.DurationVar(&o.sync.OrphanGrace, "orphan-grace", 30*time.Second, "How long allowlists outlive their deleted synchronizer.")
 	f.DurationVar(&o.sync.RemovalDeadline, "removal-deadline", 30*time.Second, "The longest that a withdrawn allowlist waits for a possible successor before it is deleted.")
 	f.BoolVar(&o.observeOnly, "observe-only", false, "Serve the gate and sync nothing. For GKE, where Google's controller syncs.")
@@ -117,39 +111,4 @@ func parseFlags(args []string) (*options, error) {
 		return o, nil
 	}
 	return o, o.completeSync()
-}
-
-func (o *options) completeSync() (err error) {
-	switch {
-	case o.sync.PollInterval <= 0:
-		return errors.New("--poll-interval must be above 0")
-	case o.sync.SyncTimeout <= 0:
-		return errors.New("--sync-timeout must be above 0")
-	case o.sync.OrphanGrace < 0:
-		return errors.New("--orphan-grace cannot be negative")
-	case o.sync.RemovalDeadline < 0:
-		return errors.New("--removal-deadline cannot be negative")
-	case o.subscription != "" && !subscriptionName.MatchString(o.subscription):
-		return fmt.Errorf("--subscription: write projects/PROJECT/subscriptions/NAME, not %q", o.subscription)
-	case o.sync.Bucket == "" && len(o.allowedSources) == 0:
-		// With no source allowed, starting would uninstall every allowlist.
-		return errors.New("no source is allowed: set --bucket or --allowed-sources")
-	}
-	if o.storage.Endpoint != "" {
-		if u, err := url.Parse(o.storage.Endpoint); err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
-			return fmt.Errorf("--storage-endpoint: write a URL such as https://storage.example.com, not %q", o.storage.Endpoint)
-		}
-	}
-	if o.sync.Bucket != "" {
-		if err := allowlist.ValidateBucket(o.sync.Bucket); err != nil {
-			return fmt.Errorf("--bucket: %w", err)
-		}
-	}
-	if len(o.allowedSources) == 0 {
-		o.allowedSources, o.sync.AllowedByDefault = []string{"gs://" + o.sync.Bucket + "/*"}, true
-	}
-	if o.sync.Allowed, err = allowlist.ParseSources(o.allowedSources); err != nil {
-		return fmt.Errorf("--allowed-sources: %w", err)
-	}
-	return nil
 }

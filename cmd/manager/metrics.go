@@ -10,7 +10,7 @@ import (
 
 // These count for packages that should not depend on Prometheus.
 var (
-	bucketRequests     = counter("allowlistsync_bucket_requests_total", "HTTP requests to Cloud Storage, retries included.", "kind", "result")
+	bucketRequests     = counter("allowlistsync_bucket_requests_total", "HTTP requests to Cloud Storage and S3, retries included.", "kind", "result")
 	gateAnswers        = counter("allowlistsync_gate_answers_total", "Answers of the HTTP gate.", "kind", "result")
 	notificationErrors = promauto.With(metrics.Registry).NewCounter(prometheus.CounterOpts{
 		Name: "allowlistsync_notification_errors_total",

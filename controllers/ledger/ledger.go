@@ -2,16 +2,19 @@
 // and what the cluster holds, and has package plan decide again on just the part
 // that each change touches. It does no I/O.
 //
-// specs.go, listings.go and cluster.go record; settle.go applies the decisions.
+// specs.go, listings.go, index.go and cluster.go record; settle.go applies the decisions.
 package ledger
 
 import (
+	"errors"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/allowlistsync/allowlistsync/controllers/plan"
+	"github.com/allowlistsync/allowlistsync/controllers/trust"
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
+	"github.com/allowlistsync/allowlistsync/internal/store"
 )
 
 // Cache is told which files are in use, and how much they have installed.
@@ -35,6 +38,8 @@ type Ledger struct {
 	tallies map[string]tally
 	// waiting has the withdrawn names that are not yet due.
 	waiting sets.Set[string]
+	// chasedAt is when each bucket's readers were last sent to look for the rest of an upload.
+	chasedAt map[store.Bucket]time.Time
 
 	// What Settle has to look at again.
 	changedFiles sets.Set[*plan.File]
@@ -57,6 +62,8 @@ type account struct {
 type scans struct {
 	// began is when the latest began. Another is wanted if that was not after scanAfter.
 	began, scanAfter time.Time
+	// indexAt is the time after which one must begin for its listing to go with the index in force.
+	indexAt time.Time
 	// overtaken names the files that another scan saw change during this one. It is nil between scans.
 	overtaken sets.Set[allowlist.Path]
 	// listedFiles is the size of the latest listing.
@@ -74,11 +81,13 @@ func New(config plan.Config, cache Cache) *Ledger {
 			Files:         map[allowlist.Source]*plan.File{},
 			Names:         map[string]*plan.Name{},
 			Selectors:     map[allowlist.Source]sets.Set[*plan.Synchronizer]{},
+			Signing:       map[store.Bucket]*plan.Signing{},
 		},
 		cache:         cache,
 		accounts:      map[string]*account{},
 		tallies:       map[string]tally{},
 		waiting:       sets.New[string](),
+		chasedAt:      map[store.Bucket]time.Time{},
 		changedFiles:  sets.New[*plan.File](),
 		changedNames:  sets.New[string](),
 		changedOwners: sets.New[string](),
@@ -112,7 +121,7 @@ type Progress struct {
 func (l *Ledger) Progress(owner string) Progress {
 	a := l.accounts[owner]
 	p := Progress{
-		Heard:    a.Spec.Suspended || !a.Tried.IsZero(),
+		Heard:    l.heard(a),
 		Finished: a.Spec.Suspended || a.finished,
 		Working:  a.working > 0,
 		Failing:  a.failing > 0,
@@ -121,6 +130,14 @@ func (l *Ledger) Progress(owner string) Progress {
 		p.WithdrawnAt = a.withdrawnAt
 	}
 	return p
+}
+
+func (l *Ledger) heard(a *account) bool {
+	if !a.Spec.Suspended {
+		return a.Tried.After(a.indexAt) || a.Silent
+	}
+	signing := l.world.Signing[a.Spec.Bucket]
+	return signing == nil || !errors.Is(signing.Err, trust.ErrUnchecked)
 }
 
 func (l *Ledger) file(source allowlist.Source) *plan.File {

@@ -40,7 +40,7 @@ type table struct {
 
 func newTable(t *testing.T) *table {
 	tb := &table{T: t, clock: time.Unix(1, 0), cluster: map[string]*v1.WorkloadAllowlist{}, retained: map[allowlist.Source]int{}}
-	tb.Ledger = New(plan.Config{Allowed: allowlist.Sources{{Bucket: "b", Path: "*"}}, RemovalDeadline: deadline}, tb)
+	tb.Ledger = New(plan.Config{Allowed: allowlist.Sources{{Bucket: "gs://b", Path: "*"}}, RemovalDeadline: deadline}, tb)
 	return tb
 }
 
@@ -93,7 +93,7 @@ func (tb *table) wait(d time.Duration) []string {
 }
 
 func (tb *table) spec(owner string, paths ...allowlist.Path) []string {
-	tb.SetSpec(owner, plan.Spec{Bucket: "b", Paths: paths})
+	tb.SetSpec(owner, plan.Spec{Bucket: "gs://b", Paths: paths})
 	return tb.run()
 }
 
@@ -154,7 +154,7 @@ func (tb *table) restart(specs map[string]allowlist.Path) *table {
 	next := newTable(tb.T)
 	next.clock, next.cluster, next.version = tb.clock, maps.Clone(tb.cluster), tb.version
 	for owner, path := range specs {
-		next.SetSpec(owner, plan.Spec{Bucket: "b", Paths: []allowlist.Path{path}})
+		next.SetSpec(owner, plan.Spec{Bucket: "gs://b", Paths: []allowlist.Path{path}})
 	}
 	for _, a := range tb.cluster {
 		next.Inherit(plan.Inspect(a))
@@ -173,7 +173,7 @@ func TestASlowListingUndoesNothing(t *testing.T) {
 				tb := newTable(t)
 				tb.spec("fast", "*")
 				tb.scan("fast", c.old)
-				tb.SetSpec("slow", plan.Spec{Bucket: "b", Paths: []allowlist.Path{"*"}, Project: project})
+				tb.SetSpec("slow", plan.Spec{Bucket: "gs://b", Paths: []allowlist.Path{"*"}, Project: project})
 				late := c.old.answer(tb.Begin("slow", tb.now()))
 				tb.scan("fast", c.current)
 				tb.wait(deadline)
@@ -238,7 +238,7 @@ func TestASurveyHasOnlyThoseScanThatHaveSomethingNew(t *testing.T) {
 	b["teams/s2/new.yaml"] = "2 new"
 	assert.Empty(t, tb.scan("s0", b))
 
-	survey, scanners := tb.LookAgain("b", tb.now())
+	survey, scanners := tb.LookAgain("gs://b", tb.now())
 	assert.Empty(t, scanners)
 	assert.Equal(t, []string{"teams/"}, survey.Prefixes)
 	tb.Surveyed(survey, b.objects(), tb.now())

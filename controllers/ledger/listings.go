@@ -196,7 +196,8 @@ func (l *Ledger) setRead(f *plan.File, read *scan.File) {
 		n.Definers = slices.DeleteFunc(n.Definers, func(definer *plan.File) bool { return definer == f })
 		l.changedNames.Insert(d.Name)
 	}
-	f.Read, f.Conflict = read, nil
+	f.Read, f.Conflict, f.Unvouched = read, nil, l.world.Vouch(f.Source, read)
+	l.compare(f.Source)
 	for _, d := range f.Definitions() {
 		n := l.name(d.Name)
 		n.Definers = append(n.Definers, f)

@@ -29,7 +29,7 @@ func (l *Ledger) OpenPaths() []allowlist.Source {
 }
 
 // Spotted has those synchronizers scan that select one of the objects which is not known, and reports whether there were any.
-func (l *Ledger) Spotted(bucket string, objects []store.Object, now time.Time) bool {
+func (l *Ledger) Spotted(bucket store.Bucket, objects []store.Object, now time.Time) bool {
 	haveNews := l.selectingUnknown(bucket, objects)
 	for owner := range haveNews {
 		l.requestScan(l.accounts[owner], now)
@@ -37,7 +37,7 @@ func (l *Ledger) Spotted(bucket string, objects []store.Object, now time.Time) b
 	return len(haveNews) > 0
 }
 
-func (l *Ledger) selectingUnknown(bucket string, objects []store.Object) sets.Set[string] {
+func (l *Ledger) selectingUnknown(bucket store.Bucket, objects []store.Object) sets.Set[string] {
 	owners := sets.New[string]()
 	for _, object := range objects {
 		f := l.world.Files[allowlist.Source{Bucket: bucket, Path: allowlist.Path(object.Name)}]

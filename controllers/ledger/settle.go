@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/allowlistsync/allowlistsync/controllers/plan"
+	"github.com/allowlistsync/allowlistsync/internal/store"
 )
 
 // reviewInterval is how often waiting removals are looked at while nothing happens.
@@ -19,14 +20,14 @@ type Work struct {
 	// Names may need a step. Owners may need a scan or a new status.
 	Names, Owners []string
 	// Buckets have given evidence for a removal, and need LookAgain.
-	Buckets []string
+	Buckets []store.Bucket
 	// SettleAt is when Settle must be called even if nothing changes, or zero.
 	SettleAt time.Time
 }
 
 // Settle applies the plan's decisions on all that has changed since it was last called.
 func (l *Ledger) Settle(now time.Time) Work {
-	names, buckets := sets.New[string](), sets.New[string]()
+	names, buckets := sets.New[string](), sets.New[store.Bucket]()
 	for {
 		switch {
 		case len(l.changedFiles) > 0:
@@ -55,7 +56,7 @@ func drain[T comparable](set *sets.Set[T]) sets.Set[T] {
 }
 
 // assign applies plan.Assign, and adds the buckets that have given new evidence to a set.
-func (l *Ledger) assign(now time.Time, buckets sets.Set[string]) {
+func (l *Ledger) assign(now time.Time, buckets sets.Set[store.Bucket]) {
 	changed := drain(&l.changedFiles)
 	assignment := plan.Assign(&l.world, changed.UnsortedList(), now)
 	for name, claim := range assignment.Claims {
@@ -137,7 +138,7 @@ func nothingToRestore(claim *plan.Claim) bool { return claim.Withdrawn() || clai
 func (l *Ledger) dropClaim(name string, n *plan.Name) {
 	f := l.world.Files[n.Claim.File]
 	for _, owner := range n.Claim.Owners {
-		if a := l.accounts[owner]; a != nil && a.Spec.Suspended && !n.Claim.Withdrawn() {
+		if a := l.accounts[owner]; a != nil && a.Spec.Suspended && l.isMissed(n.Claim) {
 			a.Lost.Insert(f.Source.Path)
 		}
 	}
@@ -147,6 +148,18 @@ func (l *Ledger) dropClaim(name string, n *plan.Name) {
 	if !l.hasRemovals(f) {
 		l.changedFiles.Insert(f)
 	}
+}
+
+// isMissed reports whether a suspended synchronizer lacks something once an allowlist is gone, which resuming would bring.
+func (l *Ledger) isMissed(claim *plan.Claim) bool {
+	if !claim.Withdrawn() {
+		return true
+	}
+	if claim.Withdrawal.Evidence != plan.NotSigned {
+		return false
+	}
+	signing := l.world.Signing[claim.File.Bucket]
+	return signing.KeyRemoved || signing.HasPath(string(claim.File.Path))
 }
 
 func (l *Ledger) hasRemovals(f *plan.File) bool {
@@ -162,14 +175,18 @@ func (l *Ledger) hasRemovals(f *plan.File) bool {
 func (l *Ledger) reviewRemovals(now time.Time) {
 	// Names that were withdrawn together mostly have one answer.
 	type question struct {
-		withdrawal     plan.Withdrawal
-		bucket, owners string
+		withdrawal        plan.Withdrawal
+		bucket            store.Bucket
+		owners, midUpload string
 	}
 	answers, next := map[question]string{}, now.Add(reviewInterval)
 	for _, name := range slices.Collect(maps.Keys(l.waiting)) {
 		n := l.world.Names[name]
 		withdrawal := *n.Claim.Withdrawal
-		q := question{withdrawal, n.Claim.File.Bucket, strings.Join(n.Claim.Owners, ",")}
+		q := question{withdrawal, n.Claim.File.Bucket, strings.Join(n.Claim.Owners, ","), l.world.MidUpload(n.Claim)}
+		if q.midUpload != "" {
+			l.chase(q.bucket, now)
+		}
 		reason, answered := answers[q]
 		if !answered {
 			reason = plan.Wait(&l.world, n.Claim, now)

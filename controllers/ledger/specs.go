@@ -7,6 +7,7 @@ import (
 
 	"github.com/allowlistsync/allowlistsync/controllers/plan"
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
+	"github.com/allowlistsync/allowlistsync/internal/store"
 )
 
 // account returns an owner's account. A new one counts as deleted until it gets a spec.
@@ -104,7 +105,7 @@ func (a *account) readable() []allowlist.Source {
 }
 
 // Selecting returns the synchronizers that scan for an object.
-func (l *Ledger) Selecting(bucket, object string) []string {
+func (l *Ledger) Selecting(bucket store.Bucket, object string) []string {
 	var owners []string
 	for path := range allowlist.Selecting(object) {
 		for s := range l.world.Selectors[allowlist.Source{Bucket: bucket, Path: path}] {

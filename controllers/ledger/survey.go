@@ -14,7 +14,7 @@ const fewSynchronizers = 2
 // Survey is one listing that stands in for the scans of many synchronizers. A
 // removal needs each reader of a bucket to look again, and most have nothing new.
 type Survey struct {
-	Bucket string
+	Bucket store.Bucket
 	// Prefixes lie within the allowed sources, and cover every path of Owners.
 	Prefixes []string
 	Owners   []string
@@ -23,7 +23,7 @@ type Survey struct {
 
 // LookAgain has each reader of a bucket look at it after some time. It returns
 // the Survey that the caller is to make, if one is worth it, and those that now want a scan.
-func (l *Ledger) LookAgain(bucket string, since time.Time) (survey *Survey, scanners []string) {
+func (l *Ledger) LookAgain(bucket store.Bucket, since time.Time) (survey *Survey, scanners []string) {
 	survey = &Survey{Bucket: bucket, since: since}
 	// prefixes has the longest one that will do, for each allowed source.
 	prefixes := map[allowlist.Source]string{}

@@ -123,8 +123,8 @@ func (a *assigner) set(name string, claim *Claim) {
 }
 
 func (c *Claim) equal(other *Claim) bool {
-	return other != nil && c.File == other.File && c.Revision == other.Revision && c.Definition == other.Definition &&
-		c.Withdrawal == other.Withdrawal && slices.Equal(c.Owners, other.Owners)
+	return other != nil && c.File == other.File && c.Revision == other.Revision && c.SHA256 == other.SHA256 &&
+		c.Definition == other.Definition && c.Withdrawal == other.Withdrawal && slices.Equal(c.Owners, other.Owners)
 }
 
 // give claims the names of a file's latest revision: all of them, or none.
@@ -140,9 +140,19 @@ func (a *assigner) give(f *File) {
 		}
 	}
 	for _, d := range f.Definitions() {
-		a.given[d.Name] = &Claim{File: f.Source, Revision: f.Read.Revision, Definition: d, Owners: standing.Holders}
+		a.given[d.Name] = &Claim{File: f.Source, Revision: f.Read.Revision, SHA256: a.sumFor(d.Name, f), Definition: d, Owners: standing.Holders}
 		a.set(d.Name, a.given[d.Name])
 	}
+}
+
+// sumFor leaves an allowlist from an older release without a SHA-256, unless an index needs it: an upgrade rewrites nothing.
+func (a *assigner) sumFor(name string, f *File) string {
+	before := a.Names[name].Claim
+	unchanged := before != nil && before.File == f.Source && before.Revision == f.Read.Revision
+	if unchanged && before.SHA256 == "" && a.Signing[f.Source.Bucket] == nil {
+		return ""
+	}
+	return f.Read.SHA256()
 }
 
 // conflict says why f cannot have a name, or is nil.
@@ -176,7 +186,8 @@ func (a *assigner) carryOver(name string, f *File) *Claim {
 
 // withdrawal weighs the evidence against a name that f has. It is nil if there is none.
 func (a *assigner) withdrawal(name string, f *File) *Withdrawal {
-	standing, earlier := a.out.Files[f], a.Names[name].Claim.Withdrawal
+	claim := a.Names[name].Claim
+	standing, earlier := a.out.Files[f], claim.Withdrawal
 	var evidence Evidence
 	switch {
 	case earlier != nil && earlier.final():
@@ -185,6 +196,8 @@ func (a *assigner) withdrawal(name string, f *File) *Withdrawal {
 		evidence = FileGone
 	case standing.Followed && f.valid() && !f.Read.Content.Defines(name):
 		evidence = NotDefined
+	case a.disowned(claim):
+		evidence = NotSigned
 	case len(standing.Holders) > 0:
 		return nil
 	case earlier != nil:
@@ -193,6 +206,9 @@ func (a *assigner) withdrawal(name string, f *File) *Withdrawal {
 		evidence = NotAllowed
 	default:
 		evidence = NotSelected
+	}
+	if earlier != nil && earlier.Evidence == evidence {
+		return earlier
 	}
 	withdrawal := &Withdrawal{Evidence: evidence, Since: a.now, Deadline: a.now.Add(a.RemovalDeadline)}
 	if evidence.FromBucket() {

@@ -21,9 +21,10 @@ type Installed struct {
 	*v1.WorkloadAllowlist
 	// Marked is set if it names its source, and is no renamed copy of one that does.
 	Marked bool
-	// File, Revision and Owners are what its marks say.
+	// File, Revision, SHA256 and Owners are what its marks say.
 	File     allowlist.Source
 	Revision string
+	SHA256   string
 	Owners   []string
 	// Expires is zero unless it has an expiry.
 	Expires time.Time
@@ -37,6 +38,7 @@ func Inspect(a *v1.WorkloadAllowlist) *Installed {
 	in := &Installed{
 		WorkloadAllowlist: a,
 		Revision:          a.Annotations[v1.SourceGenerationAnnotation],
+		SHA256:            a.Annotations[v1.SourceSHA256Annotation],
 		Owners:            a.Owners(),
 		intact:            allowlist.Intact(a),
 		copied:            allowlist.Copied(a),
@@ -51,7 +53,7 @@ func Inspect(a *v1.WorkloadAllowlist) *Installed {
 // Adopt returns the claim of a marked allowlist that this run did not install.
 // With trusted set, an intact one also serves as the good copy to restore.
 func Adopt(in *Installed, trusted bool) *Claim {
-	claim := &Claim{File: in.File, Revision: in.Revision, Owners: in.Owners}
+	claim := &Claim{File: in.File, Revision: in.Revision, SHA256: in.SHA256, Owners: in.Owners}
 	if !trusted || !in.intact {
 		return claim
 	}

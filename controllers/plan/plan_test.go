@@ -33,7 +33,7 @@ type fixture struct{ *World }
 
 func newFixture() fixture {
 	return fixture{&World{
-		Config:        Config{Allowed: allowlist.Sources{{Bucket: "b", Path: "*"}}, RemovalDeadline: deadline},
+		Config:        Config{Allowed: allowlist.Sources{{Bucket: "gs://b", Path: "*"}}, RemovalDeadline: deadline},
 		Synchronizers: map[string]*Synchronizer{},
 		Files:         map[allowlist.Source]*File{},
 		Names:         map[string]*Name{},
@@ -44,7 +44,7 @@ func newFixture() fixture {
 // synchronizer adds one that has not scanned yet.
 func (w fixture) synchronizer(owner string, spec Spec) *Synchronizer {
 	if spec.Bucket == "" {
-		spec.Bucket = "b"
+		spec.Bucket = "gs://b"
 	}
 	s := new(Synchronizer{Owner: owner, Holdings: Holdings{Files: sets.New[*File]()}}.WithSpec(spec, w.Config))
 	w.Synchronizers[owner] = s
@@ -82,7 +82,7 @@ func content(revision string, names ...string) *scan.Content {
 }
 
 func (w fixture) file(path allowlist.Path) *File {
-	source := allowlist.Source{Bucket: "b", Path: path}
+	source := allowlist.Source{Bucket: "gs://b", Path: path}
 	if w.Files[source] == nil {
 		w.Files[source] = &File{Source: source, Claimed: sets.New[string](), ChangedAt: earlier}
 	}
@@ -241,17 +241,17 @@ func TestAssign(t *testing.T) {
 			w.broken("x.yaml")
 		}, claims{}, nil},
 		"a changed --bucket keeps the old files until it is listed": {func(w fixture) {
-			w.Allowed, w.AllowedByDefault = allowlist.Sources{{Bucket: "next", Path: "*"}}, true
-			scanned(w.synchronizer("failing", Spec{Bucket: "next", DefaultBucket: true, Paths: []allowlist.Path{"*"}}), earlier, errDown)
-			scanned(w.synchronizer("listed", Spec{Bucket: "next", DefaultBucket: true, Paths: []allowlist.Path{"*"}}), earlier, nil)
+			w.Allowed, w.AllowedByDefault = allowlist.Sources{{Bucket: "gs://next", Path: "*"}}, true
+			scanned(w.synchronizer("failing", Spec{Bucket: "gs://next", DefaultBucket: true, Paths: []allowlist.Path{"*"}}), earlier, errDown)
+			scanned(w.synchronizer("listed", Spec{Bucket: "gs://next", DefaultBucket: true, Paths: []allowlist.Path{"*"}}), earlier, nil)
 			w.synchronizer("named", paths("*"))
 			w.install("a", "x.yaml", "failing")
 			w.install("b", "y.yaml", "listed")
 			w.install("c", "z.yaml", "named")
 		}, claims{"b": withdrawn(NotAllowed), "c": withdrawn(NotAllowed)}, nil},
 		"unless --allowed-sources excludes them": {func(w fixture) {
-			w.Allowed = allowlist.Sources{{Bucket: "next", Path: "*"}}
-			w.synchronizer("s", Spec{Bucket: "next", DefaultBucket: true, Paths: []allowlist.Path{"*"}})
+			w.Allowed = allowlist.Sources{{Bucket: "gs://next", Path: "*"}}
+			w.synchronizer("s", Spec{Bucket: "gs://next", DefaultBucket: true, Paths: []allowlist.Path{"*"}})
 			w.install("a", "x.yaml", "s")
 		}, claims{"a": withdrawn(NotAllowed)}, nil},
 	} {
@@ -292,34 +292,34 @@ func TestWait(t *testing.T) {
 		want    string
 	}{
 		"nothing may still come":          {FileGone, func(fixture, *Synchronizer) {}, ""},
-		"its own has not looked again":    {FileGone, func(_ fixture, own *Synchronizer) { own.Listed = earlier }, "own has yet to list"},
-		"its own cannot read a path":      {NotSelected, func(_ fixture, own *Synchronizer) { scanned(own, after, errDown) }, "own cannot read all of its paths"},
-		"its own has a path with no file": {NotSelected, func(_ fixture, own *Synchronizer) { clear(own.Files) }, "own has no file at v/*"},
-		"its own is still installing":     {NotSelected, func(_ fixture, own *Synchronizer) { own.Installing = 1 }, "own is still installing"},
-		"its own is being recreated":      {FileGone, func(_ fixture, own *Synchronizer) { own.Deleted = true }, "own is deleted and may come back"},
+		"its own has not looked again":    {FileGone, func(_ fixture, own *Synchronizer) { own.Listed = earlier }, "the synchronizer own has yet to list"},
+		"its own cannot read a path":      {NotSelected, func(_ fixture, own *Synchronizer) { scanned(own, after, errDown) }, "the synchronizer own cannot read all of its paths"},
+		"its own has a path with no file": {NotSelected, func(_ fixture, own *Synchronizer) { clear(own.Files) }, "the synchronizer own has no file at v/*"},
+		"its own is still installing":     {NotSelected, func(_ fixture, own *Synchronizer) { own.Installing = 1 }, "the synchronizer own is still installing"},
+		"its own is being recreated":      {FileGone, func(_ fixture, own *Synchronizer) { own.Deleted = true }, "the synchronizer own is deleted and may come back"},
 		"its own is suspended": {NotSelected, func(_ fixture, own *Synchronizer) {
 			own.Spec.Suspended, own.Listed = true, time.Time{}
 		}, ""},
 		"its own has a new file that is broken": {FileGone, func(w fixture, _ *Synchronizer) {
 			w.broken("v/kept.yaml").ChangedAt = since
-		}, "own has a new file that cannot be installed"},
+		}, "the synchronizer own has a new file that cannot be installed"},
 		"its own has long had a broken file": {FileGone, func(w fixture, _ *Synchronizer) { w.broken("v/kept.yaml") }, ""},
-		"another has a new spec":             {NotSelected, func(w fixture, _ *Synchronizer) { w.synchronizer("other", paths("w/*")) }, "other has yet to list"},
+		"another has a new spec":             {NotSelected, func(w fixture, _ *Synchronizer) { w.synchronizer("other", paths("w/*")) }, "the synchronizer other has yet to list"},
 		"another listed before a path was dropped": {NotSelected, func(w fixture, _ *Synchronizer) {
 			scanned(w.synchronizer("other", paths("w/*")), earlier, nil)
 		}, ""},
 		"another listed before the file went": {FileGone, func(w fixture, _ *Synchronizer) {
 			scanned(w.synchronizer("other", paths("w/*")), earlier, nil)
-		}, "other has yet to list"},
+		}, "the synchronizer other has yet to list"},
 		"another reads a different bucket": {FileGone, func(w fixture, _ *Synchronizer) {
-			scanned(w.synchronizer("other", Spec{Bucket: "c"}), earlier, nil)
+			scanned(w.synchronizer("other", Spec{Bucket: "gs://c"}), earlier, nil)
 		}, ""},
 		"another has just begun to fail": {FileGone, func(w fixture, _ *Synchronizer) {
 			scanned(w.synchronizer("other", paths("w/*")), after, errDown)
-		}, "other has yet to list"},
+		}, "the synchronizer other has yet to list"},
 		"another has long been failing, and has not tried again": {FileGone, func(w fixture, _ *Synchronizer) {
 			scanned(w.synchronizer("other", paths("w/*")), earlier, errDown)
-		}, "other has yet to list"},
+		}, "the synchronizer other has yet to list"},
 		"another has long been failing, and has tried again": {FileGone, func(w fixture, _ *Synchronizer) {
 			scanned(scanned(w.synchronizer("other", paths("w/*")), earlier, errDown), after, errDown)
 		}, ""},

@@ -16,12 +16,16 @@ const (
 	NotAllowed  Evidence = "is no longer an allowed source"
 	NotDefined  Evidence = "no longer defines it"
 	FileGone    Evidence = "is no longer in the bucket"
-	// Remembered is evidence from the bucket that an earlier run had, and left in a status.
+	NotSigned   Evidence = "is no longer vouched for by a trusted index"
+	// Remembered is evidence from the bucket or its index that an earlier run had, and left in a status.
 	Remembered Evidence = "withdrew it before the manager restarted"
 )
 
-// FromBucket reports whether the evidence came from a listing, not from a spec or a flag.
-func (e Evidence) FromBucket() bool { return e != NotSelected && e != NotAllowed }
+// Revokes reports whether the evidence came from the publisher, not from a spec or a flag.
+func (e Evidence) Revokes() bool { return e != NotSelected && e != NotAllowed }
+
+// FromBucket reports whether it came from a listing. That says nothing of other paths, as an index does.
+func (e Evidence) FromBucket() bool { return e.Revokes() && e != NotSigned }
 
 // Withdrawal is the decision that an allowlist goes. It never changes.
 type Withdrawal struct {
@@ -35,7 +39,7 @@ type Withdrawal struct {
 }
 
 // final reports whether only a file that is read anew can bring the allowlist
-// back. Otherwise it is enough for a synchronizer to select its file again.
+// back. Otherwise it is enough for a synchronizer to select its file again, or for an index to list it.
 func (w *Withdrawal) final() bool { return w.Due || w.Evidence.FromBucket() }
 
 // Wait says why a withdrawn allowlist is not to be deleted yet, or is empty.
@@ -47,10 +51,13 @@ func Wait(w *World, claim *Claim, now time.Time) string {
 	if !now.Before(claim.Withdrawal.Deadline) {
 		return ""
 	}
+	if reason := w.MidUpload(claim); reason != "" {
+		return reason
+	}
 	for _, owner := range claim.Owners {
 		if s := w.Synchronizers[owner]; s != nil {
 			if doubt := s.ownDoubt(claim); doubt != "" {
-				return fmt.Sprintf("%s %s", owner, doubt)
+				return fmt.Sprintf("the synchronizer %s %s", owner, doubt)
 			}
 		}
 	}
@@ -62,7 +69,7 @@ func Wait(w *World, claim *Claim, now time.Time) string {
 		}
 	}
 	if awaited != "" {
-		return awaited + " has yet to list"
+		return "the synchronizer " + awaited + " has yet to list"
 	}
 	return ""
 }
@@ -99,7 +106,11 @@ func (s *Synchronizer) ownDoubt(claim *Claim) string {
 }
 
 // newlyBad reports whether f came with or after the withdrawal, and cannot be installed.
+// Whether one that is not signed is worth a wait is for MidUpload to say.
 func (f *File) newlyBad(withdrawal *Withdrawal) bool {
+	if f.Unvouched != nil {
+		return false
+	}
 	bad := !f.valid() || f.Conflict != nil
 	return bad && !f.ChangedAt.Before(withdrawal.Since)
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
+	"github.com/allowlistsync/allowlistsync/controllers/trust"
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
 	"github.com/allowlistsync/allowlistsync/internal/store"
 )
@@ -23,6 +24,8 @@ type Facts struct {
 	Refusal string
 	// Outage is set if the bucket has left some request without an answer.
 	Outage bool
+	// Trust is the state of the bucket's index, if files must be signed.
+	Trust trust.State
 }
 
 // FileFacts is one file, or a path that gave none.
@@ -32,6 +35,8 @@ type FileFacts struct {
 	// Revision and Allowlists are what is in the cluster.
 	Revision   string
 	Allowlists []string
+	// Store is where the file is kept.
+	Store store.Kind
 	// Expires is the first expiry among those allowlists, or zero.
 	Expires time.Time
 	// Err is nil exactly if the file is Installed. BucketErr is the part of it that no write can mend.
@@ -43,7 +48,7 @@ type FileFacts struct {
 // RemovalFacts is a withdrawn allowlist that is still in the cluster.
 type RemovalFacts struct {
 	Name, Reason string
-	// Revision is that of the allowlist, if the evidence against it came from the bucket.
+	// Revision is that of the allowlist, if the evidence against it came from the bucket or its index.
 	Revision string
 	Deadline time.Time
 	// Err is set if deleting it has failed.
@@ -53,6 +58,10 @@ type RemovalFacts struct {
 // Report returns the facts about a synchronizer.
 func Report(w *World, s *Synchronizer) Facts {
 	facts := Facts{Files: make([]FileFacts, 0, len(s.Files)), Outage: s.Silent}
+	if signing := w.Signing[s.Spec.Bucket]; signing != nil && len(s.Paths) > 0 {
+		facts.Trust = signing.State
+		facts.Outage = facts.Outage || store.IsOutage(signing.Err)
+	}
 	// told holds the paths whose failure some file's entry tells of.
 	told := sets.New[allowlist.Path]()
 	for f := range s.Files {
@@ -110,7 +119,10 @@ func (s *Synchronizer) nothingAt(path allowlist.Path) error {
 // ErrNotRestored is the error of a file that a suspended synchronizer has no good copy of.
 var ErrNotRestored = errors.New("its allowlists are not all in the cluster, and the synchronizer is suspended")
 
-var errNotRead = errors.New("the file has not been read yet")
+var (
+	errNotRead  = errors.New("the file has not been read yet")
+	errDisowned = errors.New("not signed: no trusted index lists the version that is installed")
+)
 
 // contentError says why a file's latest revision is not the one to install, or is nil.
 func (s *Synchronizer) contentError(f *File) error {
@@ -122,17 +134,20 @@ func (s *Synchronizer) contentError(f *File) error {
 	case f.Read.Err != nil:
 		return f.Read.Err
 	}
-	return cmp.Or(f.Read.Content.Err, f.Conflict)
+	return cmp.Or(f.Unvouched, f.Read.Content.Err, f.Conflict)
 }
 
 // describe compares a file's claims with the cluster. err is what is wrong with the file itself.
 func (w *World) describe(f *File, err error) FileFacts {
-	facts := FileFacts{Path: string(f.Source.Path), Err: err, BucketErr: err}
+	facts := FileFacts{Path: string(f.Source.Path), Store: f.Source.Bucket.Kind(), Err: err, BucketErr: err}
 	lastGoodIsComplete := true
 	var behindErr error
 	for _, name := range sets.List(f.Claimed) {
 		n := w.Names[name]
 		if n.Claim.Withdrawn() {
+			if n.Claim.Withdrawal.Evidence == NotSigned && f.Read == nil {
+				facts.Err = cmp.Or(err, errDisowned)
+			}
 			continue
 		}
 		if n.Installed.from(f.Source) {
@@ -210,7 +225,7 @@ func withCause(err, cause error) error {
 func describeRemoval(name string, n *Name) RemovalFacts {
 	withdrawal := n.Claim.Withdrawal
 	facts := RemovalFacts{Name: name, Deadline: withdrawal.Deadline, Err: n.Err}
-	if withdrawal.Evidence.FromBucket() && n.Installed != nil {
+	if withdrawal.Evidence.Revokes() && n.Installed != nil {
 		facts.Revision = n.Installed.Revision
 	}
 	why := "it is being deleted"
@@ -218,7 +233,7 @@ func describeRemoval(name string, n *Name) RemovalFacts {
 	case n.Err != nil:
 		why = "deleting it failed: " + n.Err.Error()
 	case !withdrawal.Due:
-		why = "a successor may still come, since the synchronizer " + n.Waiting
+		why = "a successor may still come, since " + n.Waiting
 	}
 	facts.Reason = fmt.Sprintf("%s %s; %s", n.Claim.File, withdrawal.Evidence, why)
 	return facts

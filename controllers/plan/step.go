@@ -85,6 +85,9 @@ func (c *Claim) metadata() metav1.ObjectMeta {
 		v1.SourceGenerationAnnotation: c.Revision,
 		v1.DigestAnnotation:           c.Definition.Digest,
 	}
+	if c.SHA256 != "" {
+		annotations[v1.SourceSHA256Annotation] = c.SHA256
+	}
 	maps.Copy(annotations, c.Definition.Annotations)
 	return metav1.ObjectMeta{Labels: labels, Annotations: annotations}
 }

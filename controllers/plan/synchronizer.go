@@ -22,7 +22,7 @@ var (
 // Spec is what a synchronizer asks for.
 type Spec struct {
 	// Bucket is empty if neither the synchronizer nor the manager names one.
-	Bucket string
+	Bucket store.Bucket
 	// DefaultBucket is set if Bucket comes from the manager's --bucket.
 	DefaultBucket bool
 	Paths         []allowlist.Path

@@ -7,6 +7,8 @@
 //   - Wait (removal.go) says whether a withdrawn name may be deleted yet.
 //   - Next (step.go) says which request makes the cluster match one name's claim.
 //   - Report (report.go) says what is true of one synchronizer.
+//
+// signing.go has what a signed index adds to each.
 package plan
 
 import (
@@ -17,6 +19,7 @@ import (
 
 	"github.com/allowlistsync/allowlistsync/controllers/scan"
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
+	"github.com/allowlistsync/allowlistsync/internal/store"
 )
 
 // Config is what the manager's flags contribute to the plan.
@@ -36,6 +39,8 @@ type World struct {
 	Names         map[string]*Name
 	// Selectors finds the synchronizers that have a path which they may read.
 	Selectors map[allowlist.Source]sets.Set[*Synchronizer]
+	// Signing has the buckets whose files must be signed.
+	Signing map[store.Bucket]*Signing
 }
 
 // File is an object in a bucket. All synchronizers that select it share one File.
@@ -44,6 +49,8 @@ type File struct {
 	// Read is the latest revision listed. It is nil if the file is known only
 	// from the cluster, if no synchronizer follows it, or if it is gone.
 	Read *scan.File
+	// Unvouched is why the bucket's index keeps Read from being installed.
+	Unvouched error
 	// Gone is set once a complete listing lacks the file.
 	Gone bool
 	// ChangedAt is when Read or Gone last changed.
@@ -63,15 +70,15 @@ type Standing struct {
 	Conflict error
 }
 
-// Definitions returns the allowlists of the latest revision, if that is valid.
+// Definitions returns the allowlists of the latest revision, if that is valid and vouched for.
 func (f *File) Definitions() []*allowlist.Definition {
-	if f.Read == nil || f.Read.Content == nil {
+	if !f.valid() {
 		return nil
 	}
 	return f.Read.Content.Definitions
 }
 
-func (f *File) valid() bool { return f.Read != nil && f.Read.Valid() }
+func (f *File) valid() bool { return f.Read != nil && f.Read.Valid() && f.Unvouched == nil }
 
 // Name is one allowlist name: what should be in the cluster under it, and what is.
 type Name struct {
@@ -97,6 +104,8 @@ type Name struct {
 type Claim struct {
 	File     allowlist.Source
 	Revision string
+	// SHA256 is that of the revision. It is empty for an allowlist from a release that did not record it.
+	SHA256 string
 	// Definition is nil if no good copy is at hand.
 	Definition *allowlist.Definition
 	// Owners are the file's Holders, or the last that it had.

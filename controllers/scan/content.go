@@ -1,15 +1,13 @@
 package scan
 
 import (
-	"bytes"
 	"cmp"
-	"compress/gzip"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
+	"github.com/allowlistsync/allowlistsync/internal/signed"
 	"github.com/allowlistsync/allowlistsync/internal/store"
 	"github.com/allowlistsync/allowlistsync/internal/text"
 )
@@ -23,17 +21,23 @@ type Content struct {
 	Err error
 	// Definitions is sorted by name. A valid file may have none.
 	Definitions []*allowlist.Definition
+	// SHA256 is empty if the file was not read whole.
+	SHA256 string
 	// weight is what the file counts towards allowlist.MaxInstalledBytes.
 	weight int
 }
 
 // Decode returns the Content of a file's bytes, valid or not.
 func Decode(data []byte) *Content {
+	if len(data) > allowlist.MaxFileBytes {
+		return tooLarge
+	}
+	content := &Content{SHA256: signed.Sum(data)}
 	objects, err := allowlist.Decode(data)
 	if err != nil {
-		return &Content{Err: errors.New(text.Clip(err.Error(), maxErrorBytes))}
+		content.Err = errors.New(text.Clip(err.Error(), maxErrorBytes))
+		return content
 	}
-	content := &Content{}
 	for _, object := range objects {
 		definition := allowlist.Define(object)
 		content.Definitions = append(content.Definitions, definition)
@@ -58,21 +62,9 @@ func decodeBody(body store.Body) (content *Content) {
 			content = &Content{Err: fmt.Errorf("the decoder failed on this file: %.200v", fault)}
 		}
 	}()
-	if !body.Gzipped {
-		return Decode(body.Bytes)
-	}
-	data, err := gunzip(body.Bytes)
+	data, err := body.Unpack(allowlist.MaxFileBytes)
 	if err != nil {
-		return &Content{Err: fmt.Errorf("the file's gzip encoding is corrupt: %w", err)}
+		return &Content{Err: err}
 	}
 	return Decode(data)
-}
-
-// gunzip stops just past the limit on a file's size.
-func gunzip(data []byte) ([]byte, error) {
-	reader, err := gzip.NewReader(bytes.NewReader(data))
-	if err != nil {
-		return nil, err
-	}
-	return io.ReadAll(io.LimitReader(reader, allowlist.MaxFileBytes+1))
 }

@@ -54,7 +54,7 @@ func (r *round) cutOff(ctx context.Context, object store.Object) error {
 }
 
 func (r *round) download(ctx context.Context, object store.Object) (*Content, error) {
-	body, err := r.store.Read(ctx, r.Bucket, object)
+	body, err := r.store.Read(ctx, r.Bucket.Name(), object)
 	if err != nil {
 		return nil, err
 	}

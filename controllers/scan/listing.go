@@ -28,9 +28,12 @@ type Store interface {
 	ProjectNumber(ctx context.Context, bucket string) (int64, error)
 }
 
+// Stores has one for each kind of bucket that may be read.
+type Stores map[store.Kind]Store
+
 // Request is what one scan should read.
 type Request struct {
-	Bucket string
+	Bucket store.Bucket
 	// Project, unless it is 0, must own the bucket, or nothing is read.
 	Project int64
 	Paths   []allowlist.Path
@@ -78,6 +81,14 @@ type File struct {
 	Revision string
 	Content  *Content
 	Err      error
+}
+
+// SHA256 is empty if the file was not read whole.
+func (f File) SHA256() string {
+	if f.Content == nil {
+		return ""
+	}
+	return f.Content.SHA256
 }
 
 // Valid reports whether the file was read and can be installed.

@@ -33,6 +33,7 @@ var (
 type round struct {
 	*Scanner
 	Request
+	store   Store
 	limiter *limiter
 	work    sync.WaitGroup
 
@@ -56,6 +57,7 @@ func newRound(s *Scanner, request Request) *round {
 	return &round{
 		Scanner:    s,
 		Request:    request,
+		store:      s.stores[request.Bucket.Kind()],
 		limiter:    newLimiter(s.shared, s.bytes),
 		listing:    Listing{Paths: map[allowlist.Path]error{}, Files: map[string]File{}},
 		answeredAt: time.Now(),
@@ -151,12 +153,12 @@ func (r *round) checkProject(ctx context.Context) error {
 	if r.Project == 0 {
 		return nil
 	}
-	number, err := r.store.ProjectNumber(ctx, r.Bucket)
+	number, err := r.store.ProjectNumber(ctx, r.Bucket.Name())
 	switch {
 	case err != nil:
 		return fmt.Errorf("cannot check spec.projectNumber: %w", err)
 	case number != r.Project:
-		return fmt.Errorf("the bucket %s belongs to project %d, not to spec.projectNumber %d", r.Bucket, number, r.Project)
+		return fmt.Errorf("the bucket %s belongs to project %d, not to spec.projectNumber %d", r.Bucket.Name(), number, r.Project)
 	}
 	return nil
 }
@@ -171,7 +173,7 @@ func (r *round) list(ctx context.Context, path allowlist.Path) ([]store.Object, 
 		return found, err
 	}
 	var files []store.Object
-	for object, err := range r.store.List(ctx, r.Bucket, path.Prefix()) {
+	for object, err := range r.store.List(ctx, r.Bucket.Name(), path.Prefix()) {
 		if err != nil {
 			return nil, err
 		}
@@ -222,7 +224,7 @@ func (r *round) reserveNewFile() bool {
 // confirm it; a path already known to be missing goes straight to that.
 func (r *round) lookUp(ctx context.Context, path allowlist.Path) ([]store.Object, error) {
 	if !r.Missing[path] {
-		object, err := r.store.Stat(ctx, r.Bucket, string(path))
+		object, err := r.store.Stat(ctx, r.Bucket.Name(), string(path))
 		if err == nil {
 			return []store.Object{object}, nil
 		}
@@ -230,7 +232,7 @@ func (r *round) lookUp(ctx context.Context, path allowlist.Path) ([]store.Object
 			return nil, err
 		}
 	}
-	object, found, err := r.store.Find(ctx, r.Bucket, string(path))
+	object, found, err := r.store.Find(ctx, r.Bucket.Name(), string(path))
 	if !found || err != nil {
 		return nil, err
 	}

@@ -17,6 +17,8 @@ import (
 	"github.com/allowlistsync/allowlistsync/test/harness"
 )
 
+var bucketURL = store.GCS.Bucket(harness.DefaultBucket)
+
 type rig struct {
 	*testing.T
 	*Scanner
@@ -24,21 +26,21 @@ type rig struct {
 }
 
 func newRig(t *testing.T, timeout time.Duration) rig {
-	bucket, err := harness.StartStorage()
+	bucket, err := harness.StartStorage(store.GCS)
 	require.NoError(t, err)
 	t.Cleanup(bucket.Stop)
 	client, err := gcs.NewClient(t.Context(), gcs.Options{Anonymous: true, Endpoint: bucket.URL})
 	require.NoError(t, err)
-	return rig{t, New(client, timeout), bucket}
+	return rig{t, New(Stores{store.GCS: client}, timeout), bucket}
 }
 
 func source(name string) allowlist.Source {
-	return allowlist.Source{Bucket: harness.DefaultBucket, Path: allowlist.Path(name)}
+	return allowlist.Source{Bucket: bucketURL, Path: allowlist.Path(name)}
 }
 
 // scanAll retains every file, and returns every listing.
 func (r rig) scanAll(paths ...allowlist.Path) (listings []Listing) {
-	r.Scan(r.Context(), Request{Bucket: harness.DefaultBucket, Paths: paths}, func(listing Listing) {
+	r.Scan(r.Context(), Request{Bucket: bucketURL, Paths: paths}, func(listing Listing) {
 		for name := range listing.Files {
 			r.cache.change(source(name), func(e *entry) { e.retained = true })
 		}
@@ -89,7 +91,7 @@ func TestScansShareOneDownloadOfEachRevision(t *testing.T) {
 func TestWhatNobodyRetainsIsNotKept(t *testing.T) {
 	r := newRig(t, time.Minute)
 	r.bucket.Put("a.yaml", harness.Allowlist("a", "one"))
-	r.Scan(t.Context(), Request{Bucket: harness.DefaultBucket, Paths: []allowlist.Path{"*"}}, func(Listing) { assert.Positive(t, r.cache.weight) })
+	r.Scan(t.Context(), Request{Bucket: bucketURL, Paths: []allowlist.Path{"*"}}, func(Listing) { assert.Positive(t, r.cache.weight) })
 	assert.Empty(t, r.cache.entries)
 	assert.Zero(t, r.cache.weight)
 }
@@ -148,7 +150,7 @@ func TestListingsUnderWayAreBoundedTogether(t *testing.T) {
 	}
 	require.True(t, r.newFiles.TryAcquire(allowlist.MaxSelectedFiles-1), "other scans have the rest")
 	require.ErrorIs(t, r.scan("*").Paths["*"], ErrTooManySelected)
-	r.Scan(t.Context(), Request{Bucket: harness.DefaultBucket, Paths: []allowlist.Path{"*"}, Held: freeNewFiles - 1}, func(listing Listing) {
+	r.Scan(t.Context(), Request{Bucket: bucketURL, Paths: []allowlist.Path{"*"}, Held: freeNewFiles - 1}, func(listing Listing) {
 		assert.Len(t, listing.Files, 2*freeNewFiles)
 	})
 }

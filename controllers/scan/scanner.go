@@ -16,9 +16,9 @@ import (
 // between the listing and the read.
 const maxRounds = 3
 
-// Scanner scans the buckets of one Store. It is safe for concurrent use.
+// Scanner scans buckets. It is safe for concurrent use.
 type Scanner struct {
-	store   Store
+	stores  Stores
 	timeout time.Duration
 	cache   cache
 	// shared and bytes bound the downloads of all scans together; see limiter.
@@ -31,9 +31,9 @@ type Scanner struct {
 }
 
 // New returns a Scanner whose scans last no longer than timeout.
-func New(store Store, timeout time.Duration) *Scanner {
+func New(stores Stores, timeout time.Duration) *Scanner {
 	return &Scanner{
-		store:    store,
+		stores:   stores,
 		timeout:  timeout,
 		cache:    cache{limit: allowlist.MaxInstalledBytes, entries: map[allowlist.Source]*entry{}},
 		shared:   make(chan struct{}, sharedRequests),
@@ -76,10 +76,10 @@ func (s *Scanner) Forget(file allowlist.Source) {
 var errTooManyObjects = errors.New("too many objects")
 
 // Survey lists the objects below some prefixes and downloads none. It fails past limit objects.
-func (s *Scanner) Survey(ctx context.Context, bucket string, prefixes []string, limit int) ([]store.Object, error) {
+func (s *Scanner) Survey(ctx context.Context, bucket store.Bucket, prefixes []string, limit int) ([]store.Object, error) {
 	var objects []store.Object
 	for _, prefix := range prefixes {
-		for object, err := range s.store.List(ctx, bucket, prefix) {
+		for object, err := range s.stores[bucket.Kind()].List(ctx, bucket.Name(), prefix) {
 			if err != nil {
 				return nil, err
 			}

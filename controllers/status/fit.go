@@ -46,7 +46,7 @@ func fitEntries(entries []v1.ManagedAllowlistStatus, room int) (_ []v1.ManagedAl
 	// Nearly every status fits even if each character needed JSON's longest escape.
 	bound := 0
 	for _, entry := range entries {
-		bound += 200 + 6*(len(entry.FilePath)+len(entry.LastError))
+		bound += 260 + 6*(len(entry.FilePath)+len(entry.Revision)+len(entry.LastError))
 		for _, name := range entry.Allowlists {
 			bound += len(name) + 3
 		}

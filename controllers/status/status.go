@@ -2,16 +2,20 @@
 package status
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 	"github.com/allowlistsync/allowlistsync/controllers/plan"
+	"github.com/allowlistsync/allowlistsync/controllers/trust"
+	"github.com/allowlistsync/allowlistsync/internal/store"
 	"github.com/allowlistsync/allowlistsync/internal/text"
 )
 
@@ -45,10 +49,11 @@ func Build(sync *v1.AllowlistSynchronizer, facts plan.Facts, attempt Attempt, no
 		status.LastHandledSyncRequest = attempt.Request
 	}
 	status.ManagedAllowlistStatus = entries(facts.Files, before.ManagedAllowlistStatus, status.LastSyncAttempt)
+	status.Index = indexInForce(facts.Trust)
 	status.PendingRemovals = pendingRemovals(facts.Removals)
 	status.Installed = fmt.Sprintf("%d/%d", inCluster(status.ManagedAllowlistStatus), len(facts.Files))
 
-	ready := readyCondition(status.ManagedAllowlistStatus, facts.Removals)
+	ready := readyCondition(status.ManagedAllowlistStatus, facts)
 	if ready.Status != metav1.ConditionTrue {
 		status.ProgressDeadline = progressDeadline(sync, now)
 	}
@@ -67,7 +72,7 @@ func Build(sync *v1.AllowlistSynchronizer, facts plan.Facts, attempt Attempt, no
 	}
 	if sync.Suspended() {
 		status.Conditions = append(status.Conditions, holds(v1.ConditionSuspended, v1.ReasonSuspended,
-			"Nothing new is taken from the bucket, not even a revocation, until the annotation "+v1.SuspendAnnotation+" is removed"))
+			"Nothing new is taken from the bucket, not even the deletion of a file, until the annotation "+v1.SuspendAnnotation+" is removed"))
 	}
 	for i := range status.Conditions {
 		stamp(&status.Conditions[i], sync, now)
@@ -89,7 +94,10 @@ func entries(files []plan.FileFacts, before []v1.ManagedAllowlistStatus, attempt
 	list := make([]v1.ManagedAllowlistStatus, len(files))
 	for i, file := range files {
 		list[i] = v1.ManagedAllowlistStatus{
-			FilePath: file.Path, Phase: file.Phase, Generation: generation(file.Revision), Allowlists: file.Allowlists, LastSuccessfulSync: attempted,
+			FilePath: file.Path, Phase: file.Phase, Revision: file.Revision, Allowlists: file.Allowlists, LastSuccessfulSync: attempted,
+		}
+		if file.Store == store.GCS {
+			list[i].Generation, _ = strconv.ParseInt(file.Revision, 10, 64)
 		}
 		if !file.Expires.IsZero() {
 			list[i].Expires = seconds(file.Expires)
@@ -101,10 +109,11 @@ func entries(files []plan.FileFacts, before []v1.ManagedAllowlistStatus, attempt
 	return list
 }
 
-// generation is 0 for a revision that is no Cloud Storage generation.
-func generation(revision string) int64 {
-	n, _ := strconv.ParseInt(revision, 10, 64)
-	return n
+func indexInForce(state trust.State) *v1.SignedIndex {
+	if state.Index == nil {
+		return nil
+	}
+	return &v1.SignedIndex{IssuedAt: *seconds(state.Index.Issued), SignedBy: state.Index.Key, Revision: state.Revision, Files: int64(len(state.Index.Files))}
 }
 
 // inCluster counts the files that are Installed or Stale.
@@ -126,7 +135,7 @@ func pendingRemovals(removals []plan.RemovalFacts) (list []v1.PendingRemoval) {
 	return list
 }
 
-func readyCondition(entries []v1.ManagedAllowlistStatus, removals []plan.RemovalFacts) metav1.Condition {
+func readyCondition(entries []v1.ManagedAllowlistStatus, facts plan.Facts) metav1.Condition {
 	var problems []string
 	for _, entry := range entries {
 		if entry.Phase != v1.PhaseInstalled {
@@ -134,7 +143,10 @@ func readyCondition(entries []v1.ManagedAllowlistStatus, removals []plan.Removal
 		}
 	}
 	stale := len(problems) - (len(entries) - inCluster(entries))
-	for _, removal := range removals {
+	if err := cmp.Or(facts.Trust.Err, facts.Trust.Unrecorded); err != nil && len(problems) == 0 {
+		problems = append(problems, text.Clip(err.Error(), longError))
+	}
+	for _, removal := range facts.Removals {
 		if removal.Err != nil {
 			problems = append(problems, text.Clip(fmt.Sprintf("cannot remove %s: %v", removal.Name, removal.Err), longError))
 		}
@@ -147,8 +159,8 @@ func readyCondition(entries []v1.ManagedAllowlistStatus, removals []plan.Removal
 	if stale > 0 {
 		summary += fmt.Sprintf(", %d stale", stale)
 	}
-	if len(removals) > 0 {
-		summary += ", " + text.Count(len(removals), "removal") + " pending"
+	if len(facts.Removals) > 0 {
+		summary += ", " + text.Count(len(facts.Removals), "removal") + " pending"
 	}
 	if first := firstToExpire(entries); first != nil {
 		summary += ", first expiry " + first.UTC().Format(time.RFC3339)
@@ -205,6 +217,7 @@ func Equal(a, b v1.AllowlistSynchronizerStatus) bool {
 		a.LastHandledSyncRequest == b.LastHandledSyncRequest &&
 		a.LastSyncAttempt.Equal(b.LastSyncAttempt) &&
 		a.ProgressDeadline.Equal(b.ProgressDeadline) &&
+		equality.Semantic.DeepEqual(a.Index, b.Index) &&
 		slices.EqualFunc(a.Conditions, b.Conditions, equalConditions) &&
 		slices.EqualFunc(a.PendingRemovals, b.PendingRemovals, equalRemovals) &&
 		slices.EqualFunc(a.ManagedAllowlistStatus, b.ManagedAllowlistStatus, equalEntries)
@@ -220,7 +233,7 @@ func equalRemovals(a, b v1.PendingRemoval) bool {
 }
 
 func equalEntries(a, b v1.ManagedAllowlistStatus) bool {
-	return a.FilePath == b.FilePath && a.Phase == b.Phase && a.Generation == b.Generation && a.LastError == b.LastError &&
+	return a.FilePath == b.FilePath && a.Phase == b.Phase && a.Revision == b.Revision && a.Generation == b.Generation && a.LastError == b.LastError &&
 		slices.Equal(a.Allowlists, b.Allowlists) && a.Expires.Equal(b.Expires) && a.LastSuccessfulSync.Equal(b.LastSuccessfulSync)
 }
 

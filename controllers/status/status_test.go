@@ -30,8 +30,8 @@ func newSynchronizer() *v1.AllowlistSynchronizer {
 	return &v1.AllowlistSynchronizer{ObjectMeta: metav1.ObjectMeta{Generation: 1}, Status: v1.AllowlistSynchronizerStatus{ObservedGeneration: -1}}
 }
 
-// store builds the status of an attempt made some time after the start.
-func store(sync *v1.AllowlistSynchronizer, facts plan.Facts, after time.Duration) {
+// record builds the status of an attempt made some time after the start.
+func record(sync *v1.AllowlistSynchronizer, facts plan.Facts, after time.Duration) {
 	sync.Status = Build(sync, facts, Attempt{At: start.Add(after)}, start.Add(after))
 }
 
@@ -74,7 +74,7 @@ func TestReadyAndItsMessage(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			sync := newSynchronizer()
-			store(sync, c.facts, 0)
+			record(sync, c.facts, 0)
 			assert.Equal(t, c.conditions, conditions(sync))
 			assert.Equal(t, c.installed, sync.Status.Installed)
 			assert.Equal(t, c.message, sync.Status.Conditions[0].Message)
@@ -96,9 +96,9 @@ func TestTheProgressDeadline(t *testing.T) {
 		"still in time":            {func(synchronizer) {}, files(failed), progressPeriod - time.Second, notReady},
 		"out of time":              {func(synchronizer) {}, files(failed), progressPeriod, overdue},
 		"the bucket is down":       {func(synchronizer) {}, outage, progressPeriod, notReady},
-		"it was Ready once":        {func(s synchronizer) { store(s, files(good), time.Second) }, files(failed), time.Hour, notReady},
+		"it was Ready once":        {func(s synchronizer) { record(s, files(good), time.Second) }, files(failed), time.Hour, notReady},
 		"a new spec gets new time": {func(s synchronizer) { s.Generation++ }, files(failed), time.Hour, notReady},
-		"a late success":           {func(s synchronizer) { store(s, files(failed), time.Hour) }, files(good), time.Hour, ready},
+		"a late success":           {func(s synchronizer) { record(s, files(failed), time.Hour) }, files(good), time.Hour, ready},
 		"it is suspended": {
 			func(s synchronizer) { s.Annotations = map[string]string{v1.SuspendAnnotation: "true"} },
 			files(failed), time.Hour, notReady + " Suspended=True/Suspended",
@@ -106,9 +106,9 @@ func TestTheProgressDeadline(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			sync := newSynchronizer()
-			store(sync, files(failed), 0)
+			record(sync, files(failed), 0)
 			c.between(sync)
-			store(sync, c.last, c.after)
+			record(sync, c.last, c.after)
 			assert.Equal(t, c.want, conditions(sync))
 		})
 	}
@@ -117,8 +117,8 @@ func TestTheProgressDeadline(t *testing.T) {
 func TestAFileThatFailsKeepsItsLastSuccess(t *testing.T) {
 	sync, broken := newSynchronizer(), good
 	broken.Phase, broken.Err = v1.PhaseStale, errBad
-	store(sync, files(good), 0)
-	store(sync, files(broken), time.Hour)
+	record(sync, files(good), 0)
+	record(sync, files(broken), time.Hour)
 	assert.Equal(t, start, sync.Status.ManagedAllowlistStatus[0].LastSuccessfulSync.Time)
 	assert.Equal(t, start.Add(time.Hour), sync.Status.LastSyncAttempt.Time)
 }
@@ -130,7 +130,7 @@ func TestAStatusAlwaysFitsAndKeepsItsProblems(t *testing.T) {
 		facts.Removals = append(facts.Removals, plan.RemovalFacts{Name: fmt.Sprint(i), Reason: long})
 	}
 	facts.Files = append(facts.Files, failed)
-	store(sync, facts, 0)
+	record(sync, facts, 0)
 	assert.Less(t, encodedSize(sync), objectBudget+10<<10)
 	assert.Equal(t, "2000/2001", sync.Status.Installed)
 	assert.NotEmpty(t, sync.Status.PendingRemovals)
@@ -160,7 +160,7 @@ func TestWhatASuspendedSynchronizerRemembers(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			sync := newSynchronizer()
-			store(sync, c.stored, 0)
+			record(sync, c.stored, 0)
 			got := Recall(sync.Status, c.now).Apply(c.now, []string{c.path}).Files
 			if c.want == "" {
 				assert.Empty(t, got)

@@ -11,6 +11,7 @@ import (
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 	"github.com/allowlistsync/allowlistsync/controllers/plan"
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
+	"github.com/allowlistsync/allowlistsync/internal/store"
 )
 
 // Frozen is what a suspended synchronizer last knew from its bucket that the
@@ -24,7 +25,7 @@ func Freeze(facts plan.Facts) Frozen {
 	for _, file := range facts.Files {
 		switch definesNothing := file.Err == nil && len(file.Allowlists) == 0; {
 		case file.BucketErr != nil:
-			frozen[file.Path] = plan.FileFacts{Path: file.Path, Phase: v1.PhaseFailed, Revision: file.Revision, Err: file.BucketErr}
+			frozen[file.Path] = plan.FileFacts{Path: file.Path, Phase: v1.PhaseFailed, Revision: file.Revision, Store: file.Store, Err: file.BucketErr}
 		case definesNothing:
 			frozen[file.Path] = file
 		}
@@ -36,9 +37,9 @@ func Freeze(facts plan.Facts) Frozen {
 func Recall(stored v1.AllowlistSynchronizerStatus, facts plan.Facts) Frozen {
 	frozen, present := Frozen{}, allowlistsIn(facts)
 	for _, entry := range stored.ManagedAllowlistStatus {
-		file := plan.FileFacts{Path: entry.FilePath, Phase: v1.PhaseFailed}
+		file := plan.FileFacts{Path: entry.FilePath, Phase: v1.PhaseFailed, Revision: entry.Revision}
 		if entry.Generation != 0 {
-			file.Revision = strconv.FormatInt(entry.Generation, 10)
+			file.Revision, file.Store = strconv.FormatInt(entry.Generation, 10), store.GCS
 		}
 		switch {
 		case entry.Phase != v1.PhaseInstalled:

@@ -39,7 +39,7 @@ func isClaim(key string) bool {
 
 // isMark reports whether an annotation is one that the operator puts on what it installs.
 func isMark(key string) bool {
-	return key == v1.SourceAnnotation || key == v1.SourceGenerationAnnotation || key == v1.DigestAnnotation
+	return key == v1.SourceAnnotation || key == v1.SourceGenerationAnnotation || key == v1.SourceSHA256Annotation || key == v1.DigestAnnotation
 }
 
 func dropClaims(a *v1.WorkloadAllowlist) {

@@ -4,15 +4,14 @@ package allowlist
 
 import (
 	"errors"
-	"fmt"
 	"iter"
 	"path"
-	"regexp"
-	"slices"
 	"strings"
 )
 
 const (
+	// MaxPaths is how many paths one synchronizer may have.
+	MaxPaths = 256
 	// MaxFiles is how many files one synchronizer may select.
 	MaxFiles = 2000
 	// MaxSelectedFiles bounds the sum over all synchronizers. Each has a status entry and a label for a shared file.
@@ -35,6 +34,8 @@ func (p Path) Validate() error {
 		return errors.New("the path is empty; write * for the whole bucket")
 	case strings.HasPrefix(s, "gs://"):
 		return errors.New("leave out gs:// and the bucket")
+	case strings.HasPrefix(s, "s3://"):
+		return errors.New("leave out s3:// and the bucket")
 	case strings.HasPrefix(s, "/"):
 		return errors.New("leave out the leading /")
 	case strings.HasSuffix(s, "/"):
@@ -95,58 +96,4 @@ func IsFileName(name string) bool {
 		return true
 	}
 	return false
-}
-
-// Source is a path in a bucket.
-type Source struct {
-	Bucket string
-	Path   Path
-}
-
-func (s Source) String() string { return "gs://" + s.Bucket + "/" + string(s.Path) }
-
-// SplitURL splits gs://bucket/path without judging either part.
-func SplitURL(url string) (Source, bool) {
-	rest, ok := strings.CutPrefix(url, "gs://")
-	bucket, p, _ := strings.Cut(rest, "/")
-	return Source{Bucket: bucket, Path: Path(p)}, ok
-}
-
-var bucketName = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]*$`)
-
-// ValidateBucket checks that name is a bare bucket name.
-func ValidateBucket(name string) error {
-	if !bucketName.MatchString(name) {
-		return fmt.Errorf("%q is not a bucket name: write it in lower case, without gs:// or a path", name)
-	}
-	return nil
-}
-
-// Sources is the set of places that allowlists may come from.
-type Sources []Source
-
-// ParseSources parses entries of the form gs://bucket/dir/* or gs://bucket/file.
-func ParseSources(urls []string) (Sources, error) {
-	var sources Sources
-	for _, url := range urls {
-		source, ok := SplitURL(strings.TrimSpace(url))
-		if !ok {
-			return nil, fmt.Errorf("%q: write gs://bucket/dir/* or gs://bucket/file", url)
-		}
-		if err := ValidateBucket(source.Bucket); err != nil {
-			return nil, err
-		}
-		if err := source.Path.Validate(); err != nil {
-			return nil, fmt.Errorf("%q: %w", url, err)
-		}
-		sources = append(sources, source)
-	}
-	return sources, nil
-}
-
-// Allow reports whether source lies wholly within one of s.
-func (s Sources) Allow(source Source) bool {
-	return slices.ContainsFunc(s, func(allowed Source) bool {
-		return allowed.Bucket == source.Bucket && allowed.Path.Covers(source.Path)
-	})
 }

@@ -45,7 +45,7 @@ func TestSources(t *testing.T) {
 		assert.Equal(t, want, sources.Allow(source), url)
 	}
 	for url, want := range map[string]string{
-		"one/*": "write gs://", "gs://one": "write * for", "gs://one/dir/": "write dir/*", "gs://*/x": "not a bucket name",
+		"one/*": "write gs://", "gs://one": "write * for", "gs://one/dir/": "write dir/*", "gs://*/x": "not a bucket",
 		"gs://one/a*": "whole last segment", "gs://one/../x": "..",
 	} {
 		_, err := ParseSources([]string{url})

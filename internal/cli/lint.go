@@ -38,24 +38,31 @@ const (
 	severityError   = "error"
 	severityWarning = "warning"
 
-	// invalidFile is the rule of every error.
+	// invalidFile is the rule of an error in a file.
 	invalidFile policy.Rule = "invalid-file"
 )
 
 func (a *app) lintCommand() *cobra.Command {
-	var strict bool
+	var (
+		strict      bool
+		trustedKeys string
+	)
 	cmd := &cobra.Command{
 		Use:         "lint PATH...",
 		Short:       "Validate allowlist files as the operator would, and warn of likely mistakes",
 		Annotations: map[string]string{extraFormat: "sarif"},
 		Args:        cobra.MinimumNArgs(1),
-		RunE:        func(_ *cobra.Command, paths []string) error { return a.lint(paths, strict) },
+		RunE:        func(_ *cobra.Command, paths []string) error { return a.lint(paths, strict, trustedKeys) },
 	}
 	cmd.Flags().BoolVar(&strict, "strict", false, "Fail on warnings too")
+	cmd.Flags().StringVar(&trustedKeys, "trusted-keys", "", "Also verify the directory against its allowlists.sigstore, with the PEM public keys in this `FILE`")
 	return cmd
 }
 
-func (a *app) lint(paths []string, strict bool) error {
+func (a *app) lint(paths []string, strict bool, trustedKeys string) error {
+	if trustedKeys != "" && (len(paths) > 1 || !isDirectory(paths[0])) {
+		return errors.New("--trusted-keys takes one directory: the one that is to be the bucket's root")
+	}
 	files, err := a.readAllowlists(paths)
 	if err != nil {
 		return err
@@ -63,6 +70,13 @@ func (a *app) lint(paths []string, strict bool) error {
 	findings, err := parallel.Map(files, lintFile)
 	if err != nil {
 		return err
+	}
+	if trustedKeys != "" {
+		unsigned, err := a.verify(paths[0], files, trustedKeys)
+		if err != nil {
+			return err
+		}
+		findings = append(findings, unsigned)
 	}
 	result := lintResult{Files: len(files), Findings: append([]finding{}, slices.Concat(findings...)...)}
 	for _, f := range result.Findings {
@@ -80,6 +94,8 @@ func (a *app) lint(paths []string, strict bool) error {
 	switch {
 	case err != nil:
 		return err
+	case slices.ContainsFunc(result.Findings, func(f finding) bool { return f.Rule == notSigned }):
+		return no{errors.New("the directory is not what a trusted key has signed")}
 	case result.Errors > 0:
 		return no{fmt.Errorf("%s would not be installed", text.Count(result.Errors, "file"))}
 	case strict && result.Warnings > 0:

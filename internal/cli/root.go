@@ -74,7 +74,7 @@ func (a *app) command() *cobra.Command {
 		return formatsOf(cmd), cobra.ShellCompDirectiveNoFileComp
 	})
 	root.AddCommand(a.statusCommand(), a.waitCommand(), a.syncCommand(), a.depsCommand(), a.auditCommand(),
-		a.checkCommand(), a.generateCommand(), a.lintCommand(), a.diffCommand())
+		a.checkCommand(), a.generateCommand(), a.lintCommand(), a.diffCommand(), a.indexCommand())
 	return root
 }
 

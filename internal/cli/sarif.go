@@ -57,6 +57,7 @@ type sarifLocation struct {
 
 var sarifRules = []sarifRule{
 	{invalidFile, sarifText{"The operator would not install this file."}},
+	{notSigned, sarifText{"No trusted key has signed this."}},
 	{policy.NoEffect, sarifText{"This has less effect than it seems to."}},
 	{policy.NotAPattern, sarifText{"This looks like a pattern or a glob, and is compared as it stands."}},
 	{policy.WidePattern, sarifText{"This pattern matches more than is safe."}},

@@ -16,7 +16,11 @@ import (
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 	"github.com/allowlistsync/allowlistsync/internal/gate"
 	"github.com/allowlistsync/allowlistsync/internal/kubejson"
+	"github.com/allowlistsync/allowlistsync/internal/text"
 )
+
+// shortKey is enough of a key's ID to tell a few apart.
+const shortKey = 19
 
 var synchronizers = gate.Ref{Kind: gate.Synchronizer}
 
@@ -29,6 +33,7 @@ type synchronizerStatus struct {
 	Message         string                      `json:"message,omitempty"`
 	Suspended       bool                        `json:"suspended,omitempty"`
 	LastSyncAttempt *metav1.Time                `json:"lastSyncAttempt,omitempty"`
+	Index           *v1.SignedIndex             `json:"index,omitempty"`
 	PendingRemovals []v1.PendingRemoval         `json:"pendingRemovals,omitempty"`
 	Files           []v1.ManagedAllowlistStatus `json:"files"`
 }
@@ -99,7 +104,7 @@ func statusOf(s *v1.AllowlistSynchronizer) synchronizerStatus {
 	summary := gate.FromSynchronizer(s)
 	status := synchronizerStatus{
 		Name: s.Name, Ready: summary.Unmet == "", State: stateOf(summary), LastSyncAttempt: s.Status.LastSyncAttempt,
-		Suspended: meta.IsStatusConditionTrue(s.Status.Conditions, v1.ConditionSuspended), PendingRemovals: s.Status.PendingRemovals,
+		Suspended: meta.IsStatusConditionTrue(s.Status.Conditions, v1.ConditionSuspended), Index: s.Status.Index, PendingRemovals: s.Status.PendingRemovals,
 		Files: append([]v1.ManagedAllowlistStatus{}, s.Status.ManagedAllowlistStatus...),
 	}
 	if ready := meta.FindStatusCondition(s.Status.Conditions, v1.ConditionReady); ready != nil {
@@ -148,6 +153,9 @@ func printStatus(p *printer, s synchronizerStatus) {
 		p.line("  The current spec has not been synced yet. Is the controller running?")
 	case !s.Ready && phases[v1.PhaseInstalled] == len(s.Files):
 		p.line("  %s", s.Message)
+	}
+	if s.Index != nil {
+		p.line("  Index      issued %s, signed by the key %s", s.Index.IssuedAt.UTC().Format(time.RFC3339), text.Clip(s.Index.SignedBy, shortKey))
 	}
 	for _, removal := range s.PendingRemovals {
 		p.line("  %s  %s, by %s", yellow("Removing "), removal.Name, removal.Deadline.UTC().Format(time.RFC3339))

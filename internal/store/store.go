@@ -1,8 +1,14 @@
-// Package store holds what a bucket's client and its callers have in common,
-// whichever service keeps the bucket.
+// Package store holds what does not depend on the service that keeps a bucket: the
+// types and errors that callers see, and the clients' retries, paging and transport.
 package store
 
-import "errors"
+import (
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+)
 
 // Object is one revision of an object, as a listing describes it.
 type Object struct {
@@ -18,8 +24,23 @@ type Object struct {
 // Body is an object's bytes as stored, checked against its listing.
 type Body struct {
 	Bytes []byte
-	// Gzipped is set if the object has the content encoding gzip.
+	// Gzipped is set if they have the content encoding gzip.
 	Gzipped bool
+}
+
+// Unpack returns the object's content. It stops one byte past limit.
+func (b Body) Unpack(limit int64) (data []byte, err error) {
+	if !b.Gzipped {
+		return b.Bytes, nil
+	}
+	reader, err := gzip.NewReader(bytes.NewReader(b.Bytes))
+	if err == nil {
+		data, err = io.ReadAll(io.LimitReader(reader, limit+1))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the file's gzip encoding is corrupt: %w", err)
+	}
+	return data, nil
 }
 
 // The kinds of failure. Every error from a store wraps one of them, and names

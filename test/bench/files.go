@@ -105,7 +105,8 @@ func (b *bench) upload(l load) []source {
 }
 
 func (b *bench) put(s source, i int, image string) {
-	b.storage.Put(s.file(i), allowlistFile(s.allowlist(i), image, s.size))
+	b.uploaded[s.file(i)] = allowlistFile(s.allowlist(i), image, s.size)
+	b.storage.Put(s.file(i), b.uploaded[s.file(i)])
 }
 
 // remove deletes the files, since the fake lists more slowly as it fills.
@@ -113,6 +114,7 @@ func (b *bench) remove(sources []source) {
 	for _, s := range sources {
 		for i := range s.files {
 			b.storage.Delete(s.file(i))
+			delete(b.uploaded, s.file(i))
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -11,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
+	"github.com/allowlistsync/allowlistsync/internal/store"
 	"github.com/allowlistsync/allowlistsync/test/harness"
 )
 
@@ -32,9 +34,13 @@ func manifest(format string, args ...any) *unstructured.Unstructured {
 	return object
 }
 
-func fluxBucket(s source) *unstructured.Unstructured {
+func (b *bench) fluxBucket(s source) *unstructured.Unstructured {
+	provider := "provider: gcp, endpoint: localhost"
+	if b.storage.Kind == store.S3 {
+		provider = fmt.Sprintf("provider: generic, endpoint: %q, insecure: true, region: %s, secretRef: {name: s3}", strings.TrimPrefix(b.storage.URL, "http://"), harness.Region)
+	}
 	return manifest(`{apiVersion: source.toolkit.fluxcd.io/v1, kind: Bucket, metadata: {name: %q},
-spec: {provider: gcp, bucketName: %s, prefix: "%s/", endpoint: localhost, interval: 1h, timeout: 5m}}`, s.name, harness.DefaultBucket, s.dir)
+spec: {%s, bucketName: %s, prefix: "%s/", interval: 1h, timeout: 5m}}`, s.name, provider, harness.DefaultBucket, s.dir)
 }
 
 func fluxKustomization(s source) *unstructured.Unstructured {
@@ -56,8 +62,10 @@ func status(object client.Object, field string) string {
 func (b *bench) startFlux() *flux {
 	f := &flux{
 		bench: b, revisions: map[string]string{},
-		buckets: b.watch(listOf(fluxBucket(source{}))), kustomizations: b.watch(listOf(fluxKustomization(source{}))),
+		buckets: b.watch(listOf(b.fluxBucket(source{}))), kustomizations: b.watch(listOf(fluxKustomization(source{}))),
 	}
+	key := manifest(`{apiVersion: v1, kind: Secret, metadata: {name: s3}, stringData: {accesskey: %s, secretkey: %s}}`, harness.AccessKey, harness.SecretKey)
+	check(client.IgnoreAlreadyExists(b.Client.Create(b.ctx, key)))
 	artifacts := harness.FreeAddress()
 	f.run("source-controller", "--storage-addr="+artifacts, "--storage-adv-addr="+artifacts, "--storage-path="+must(os.MkdirTemp(b.Dir, "flux-")))
 	f.run("kustomize-controller", "--concurrent-ssa=32")
@@ -80,7 +88,7 @@ func (f *flux) run(program string, flags ...string) {
 func (f *flux) install(sources []source) {
 	var objects []client.Object
 	for _, s := range sources {
-		objects = append(objects, fluxBucket(s), fluxKustomization(s))
+		objects = append(objects, f.fluxBucket(s), fluxKustomization(s))
 	}
 	inParallel(len(objects), func(i int) error { return f.Client.Create(f.ctx, objects[i]) })
 	f.kustomizations.until(len(sources), f.appliedNewRevision)
@@ -94,11 +102,11 @@ func (f *flux) appliedNewRevision(_ watch.EventType, object client.Object) bool 
 
 func (f *flux) sync(s source, changed bool) {
 	if changed {
-		f.annotate(fluxBucket(s), fluxRequest)
+		f.annotate(f.fluxBucket(s), fluxRequest)
 		f.kustomizations.until(1, f.appliedNewRevision)
 		return
 	}
-	f.pass(f.buckets, fluxBucket(s))
+	f.pass(f.buckets, f.fluxBucket(s))
 	f.pass(f.kustomizations, fluxKustomization(s))
 }
 
@@ -119,7 +127,7 @@ func (f *flux) stop() {
 	for _, process := range f.controllers {
 		process.Kill()
 	}
-	for _, kind := range []*unstructured.Unstructured{fluxBucket(source{}), fluxKustomization(source{})} {
+	for _, kind := range []*unstructured.Unstructured{f.fluxBucket(source{}), fluxKustomization(source{})} {
 		list := listOf(kind)
 		check(f.Client.List(f.ctx, list))
 		inParallel(len(list.Items), func(i int) error {

@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/allowlistsync/allowlistsync/internal/store"
 	"github.com/allowlistsync/allowlistsync/test/harness"
 )
 
@@ -24,8 +25,10 @@ type bench struct {
 	*harness.Stack
 	ctx     context.Context
 	storage *harness.Storage
-	runs    int
-	fluxDir string
+	// uploaded has the content of each file in the bucket.
+	uploaded map[string]string
+	runs     int
+	fluxDir  string
 	// serial keeps names apart, so that nothing is cached from one run to the next.
 	serial int
 }
@@ -65,19 +68,19 @@ func run(pattern *regexp.Regexp, runs int) (err error) {
 
 	fmt.Printf("%d cores, %s, medians of at least %d, %s of bucket latency.\n\n", runtime.NumCPU(), runtime.Version(), runs, bucketLatency)
 	fmt.Println("| Case | allowlistsync | Compared with | Ratio | Requests |\n|---|---|---|---|---|")
-	for _, c := range slices.Concat(syncCases, gateCases, admissionCases, pluginCases) {
+	for _, c := range slices.Concat(syncCases, storeCases, gateCases, admissionCases, pluginCases) {
 		if pattern.MatchString(c.name) {
-			b.runCase(c)
+			b.withStorage(store.GCS, c.run)
 		}
 	}
 	return nil
 }
 
-func (b *bench) runCase(c benchCase) {
-	b.storage = must(harness.StartStorage())
+func (b *bench) withStorage(kind store.Kind, run func(*bench)) {
+	b.storage, b.uploaded = must(harness.StartStorage(kind)), map[string]string{}
 	defer b.storage.Stop()
 	b.storage.SetLatency(bucketLatency)
-	c.run(b)
+	run(b)
 }
 
 func (b *bench) uniqueName() string {

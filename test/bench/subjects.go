@@ -14,6 +14,7 @@ import (
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
+	"github.com/allowlistsync/allowlistsync/internal/signed"
 	"github.com/allowlistsync/allowlistsync/test/harness"
 )
 
@@ -118,8 +119,9 @@ func (b *bench) floor(sources []source) (create func()) {
 			check(yaml.Unmarshal([]byte(allowlistFile(s.allowlist(i), s.allowlist(i), s.size)), a))
 			a.Labels = map[string]string{v1.ManagedByLabel(s.name): "true"}
 			a.Annotations[v1.DigestAnnotation] = allowlist.Digest(a)
-			a.Annotations[v1.SourceAnnotation] = "gs://" + harness.DefaultBucket + "/" + s.file(i)
+			a.Annotations[v1.SourceAnnotation] = string(b.storage.Bucket()) + "/" + s.file(i)
 			a.Annotations[v1.SourceGenerationAnnotation] = "1700000000000000"
+			a.Annotations[v1.SourceSHA256Annotation] = signed.Sum(nil)
 			bodies = append(bodies, must(json.Marshal(a)))
 		}
 	}

@@ -101,9 +101,9 @@ func coldCase(name, title string, l load) benchCase {
 			check(b.Clear(b.ctx))
 		}
 		o, f := summary(ours), summary(flux)
-		row(title, o.time, both(o, f), duration{"Flux", f.time}, duration{"floor", summary(floor).time})
+		row(b.prefix()+title, o.time, both(o, f), duration{"Flux", f.time}, duration{"floor", summary(floor).time})
 		if l == thousand {
-			row("Resident memory, 1,000 files", o.memory, "", against[mebibytes]{"Flux", f.memory})
+			row(b.prefix()+"Resident memory, 1,000 files", o.memory, "", against[mebibytes]{"Flux", f.memory})
 		}
 	}}
 }
@@ -122,7 +122,7 @@ func (b *bench) steady() {
 	if b.fluxDir != "" {
 		flux = b.steadyState(b.startFlux(), 1)
 	}
-	row("1 of 1,000 files changes", ours.change.time, both(ours.change, flux.change), duration{"Flux", flux.change.time}, duration{"floor", b.changeFloor()})
+	row(b.prefix()+"1 of 1,000 files changes", ours.change.time, both(ours.change, flux.change), duration{"Flux", flux.change.time}, duration{"floor", b.changeFloor()})
 	for _, r := range []struct {
 		title      string
 		ours, flux sample
@@ -131,7 +131,7 @@ func (b *bench) steady() {
 		{"A deleted allowlist is back, among 1,000", ours.deleted, flux.deleted},
 		{"An edited allowlist is back, among 1,000", ours.edited, flux.edited},
 	} {
-		row(r.title, r.ours.time, both(r.ours, r.flux), duration{"Flux", r.flux.time})
+		row(b.prefix()+r.title, r.ours.time, both(r.ours, r.flux), duration{"Flux", r.flux.time})
 	}
 }
 

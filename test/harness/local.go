@@ -7,6 +7,8 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+
+	"github.com/allowlistsync/allowlistsync/internal/store"
 )
 
 // Local is the stack that the demo and the sandbox show.
@@ -32,7 +34,7 @@ func runLocal(ctx context.Context, dir string, use func(context.Context, *Local)
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		return fmt.Errorf("%q is not a directory", dir)
 	}
-	storage, err := StartStorage()
+	storage, err := StartStorage(store.GCS)
 	if err != nil {
 		return err
 	}

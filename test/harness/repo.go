@@ -1,6 +1,6 @@
 // Package harness runs the whole stack on loopback for the tests, the demo, the
-// sandbox and the benchmark: a real kube-apiserver and etcd, fake-gcs-server,
-// and the manager as its own process.
+// sandbox and the benchmark: a real kube-apiserver and etcd, fake-gcs-server
+// or MinIO, and the manager as its own process.
 package harness
 
 import (

@@ -95,7 +95,7 @@ func (s *Stack) StartManager(ctx context.Context, options ManagerOptions) (*Mana
 		options.Flags = append([]string{"--webhook-bind-address=" + webhook, "--webhook-cert-dir=" + dir}, options.Flags...)
 	}
 	if options.AsDeployed == nil {
-		options.AsDeployed = []string{"--namespace=" + Namespace, "--bucket=" + DefaultBucket, "--metrics-secure=false"}
+		options.AsDeployed = []string{"--namespace=" + Namespace, "--bucket=" + string(options.Storage.Bucket()), "--metrics-secure=false"}
 	}
 	if options.Command == nil {
 		options.Command = []string{s.ManagerBinary}

@@ -10,6 +10,7 @@ tests:
   - {series: 'allowlistsync_bucket_requests_total{result="ok"}', values: 0+10x90}
   - {series: 'allowlistsync_bucket_requests_total{result="not_found"}', values: 0+10x90}
   - {series: allowlistsync_drift_repairs_total, values: 0x90}
+  - {series: 'allowlistsync_index_refused{bucket="gs://b"}', values: 0x20 1x2 0x70}
   - {series: 'allowlistsync_allowlist_expiry_timestamp_seconds{allowlist="a"}', values: 1300000x90}
   - {series: allowlistsync_view_age_seconds, values: 0.5x20 40 0.5x70}
   - {series: 'leader_election_master_status{name="allowlistsync",pod="a"}', values: 1x90}
@@ -25,6 +26,7 @@ tests:
   - {series: 'allowlistsync_bucket_requests_total{result="ok"}', values: 0+10x90}
   - {series: 'allowlistsync_bucket_requests_total{result="denied"}', values: 0+10x90}
   - {series: allowlistsync_drift_repairs_total, values: 0x75 1x15}
+  - {series: 'allowlistsync_index_refused{bucket="gs://b"}', values: 1x90}
   - {series: 'allowlistsync_allowlist_expiry_timestamp_seconds{allowlist="a"}', values: 1200000x90}
   - {series: allowlistsync_view_age_seconds, values: 0+60x90}
   - {series: 'leader_election_master_status{name="allowlistsync"}', values: 0x90}
@@ -35,6 +37,7 @@ tests:
     - {labels: '{alertname="AllowlistSynchronizerNotReady",synchronizer="s"}', value: 1}
     - {labels: '{alertname="AllowlistSynchronizerOutOfDate",synchronizer="s"}', value: 1}
     - {labels: '{alertname="AllowlistBucketErrors"}', value: 1}
+    - {labels: '{alertname="AllowlistIndexRefused"}', value: 1}
     - {labels: '{alertname="AllowlistTamperedWith"}', value: 1}
     - {labels: '{alertname="AllowlistSyncHasNoLeader"}', value: 1}
     - {labels: '{alertname="AllowlistExpiresSoon"}', value: 1}

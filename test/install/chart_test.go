@@ -73,11 +73,14 @@ func TestEveryRenderIsStableAndRestricted(t *testing.T) {
 		"bucket=b":                              "--bucket=b",
 		everything:                              "--allowed-sources=gs://b/*,gs://c/x",
 		"bucket=b,enforcement.certManager=true": "cert-manager.io/inject-ca-from",
-		"bucket=b,enforcement.enabled=false,credentials.secretName=key": "credentials.json",
-		"bucket=b,enforcement.imageMirrors={m.example=docker.io}":       "--image-mirror=m.example=docker.io",
-		"bucket=b,gate.enabled=false,networkPolicy.enabled=true":        "--gate-bind-address=0",
-		"bucket=b,gate.details=true":                                    "--gate-details",
-		"bucket=b,gate.clusterNames={prod,https://p}":                   "--cluster-names=prod,https://p",
+		"bucket=b,enforcement.enabled=false,credentials.secretName=key":         "credentials.json",
+		"bucket=b,enforcement.imageMirrors={m.example=docker.io}":               "--image-mirror=m.example=docker.io",
+		"bucket=b,gate.enabled=false,networkPolicy.enabled=true":                "--gate-bind-address=0",
+		"bucket=b,gate.details=true":                                            "--gate-details",
+		"bucket=b,gate.clusterNames={prod,https://p}":                           "--cluster-names=prod,https://p",
+		"bucket=s3://b,enforcement.enabled=false,credentials.awsSecretName=key": "/var/run/aws/credentials",
+		"allowedSources={s3://b/*},storageCA=-----BEGIN CERTIFICATE":            "AWS_CA_BUNDLE",
+		"bucket=s3://b,expectedBucketOwner=b=123456789012":                      "--expected-bucket-owner=b=123456789012",
 		"observeOnly=true":                    "--observe-only",
 		"bucket=b,credentials.anonymous=true": "--anonymous=true",
 		"bucket=b,credentials.secretName=key": `secretName: "key"`,
@@ -135,9 +138,11 @@ func TestWrongValuesAreRefused(t *testing.T) {
 		"replicas=2":        "set bucket or allowedSources",
 		"bucket=b,buckit=b": "buckit",
 		"bucket=b,hostNetwork=true,enforcement.port=10250": "the kubelet's",
-		"bucket=gs://b":                "bucket",
-		"bucket=b,pollInterval=60":     "pollInterval",
-		"allowedSources={gs://b/dir/}": "allowedSources",
+		"bucket=gs://b/dir":                                              "bucket",
+		"bucket=b,trustedKeys=cosign.pub":                                "trustedKeys",
+		"bucket=b,trustedKeys=-----BEGIN PRIVATE KEY":                    "no private key",
+		"bucket=b,pollInterval=60":                                       "pollInterval",
+		"allowedSources={gs://b/dir/}":                                   "allowedSources",
 		"bucket=b,credentials.anonymous=true,credentials.secretName=key": "only one of",
 	} {
 		_, err := harness.Run(template(t, values))
@@ -159,28 +164,28 @@ func TestTheChartGrantsWhatTheCodeAsksFor(t *testing.T) {
 	assert.NotRegexp(t, "kind: (CustomResourceDefinition|Validating|Secret)", run(t, template(t, "observeOnly=true")))
 }
 
-func TestTheDocsListEveryValueWithItsDefault(t *testing.T) {
-	actual, documented := map[string]string{}, map[string]string{}
-	var walk func(path string, value any)
-	walk = func(path string, value any) {
-		if group, ok := value.(map[string]any); ok && len(group) > 0 {
-			for key, inner := range group {
-				walk(strings.TrimPrefix(path+"."+key, "."), inner)
-			}
-			return
-		}
-		encoded, err := json.Marshal(value)
-		require.NoError(t, err)
-		actual[path] = strings.Trim(string(encoded), `"`)
+// The page is generated, so an empty cell is a value without a comment.
+func TestEveryValueIsDescribed(t *testing.T) {
+	page := harness.ReadFile(t, filepath.Join(chart, "README.md"))
+	assert.Contains(t, page, "| `bucket` |")
+	assert.Empty(t, regexp.MustCompile(`(?m)^.*\| *\|$`).FindAllString(page, -1))
+}
+
+func TestTrustedKeysReachTheManagerAndAChangeRestartsNothing(t *testing.T) {
+	render := func(pem string) (*appsv1.Deployment, *corev1.ConfigMap) {
+		cmd := template(t, "bucket=b")
+		cmd.Args = append(cmd.Args, "--set-literal", "trustedKeys="+pem)
+		manifests := run(t, cmd)
+		return find[appsv1.Deployment](t, manifests, "Deployment", "allowlistsync"), find[corev1.ConfigMap](t, manifests, "ConfigMap", "allowlistsync-trust")
 	}
-	var values any
-	require.NoError(t, yaml.Unmarshal([]byte(harness.ReadFile(t, filepath.Join(chart, "values.yaml"))), &values))
-	walk("", values)
-	page := harness.ReadFile(t, harness.Path("docs", "configuration.md"))
-	for _, row := range regexp.MustCompile("(?m)^\\| `([a-z][\\w.]*)` \\| `?(.*?)`? ?\\|").FindAllStringSubmatch(page, -1) {
-		documented[row[1]] = row[2]
-	}
-	assert.Equal(t, actual, documented)
+	pem := harness.NewSigner().PEM
+	deployment, keys := render(pem)
+	assert.Equal(t, map[string]string{"keys.pem": pem}, keys.Data)
+	manager := deployment.Spec.Template.Spec.Containers[0]
+	assert.Contains(t, manager.Args, "--trusted-keys=/var/run/trust/keys.pem")
+	assert.Contains(t, manager.VolumeMounts, corev1.VolumeMount{Name: "trust", MountPath: "/var/run/trust", ReadOnly: true})
+	rotated, _ := render(harness.NewSigner().PEM)
+	assert.Equal(t, deployment, rotated)
 }
 
 func TestAlertRules(t *testing.T) {

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
+	"github.com/allowlistsync/allowlistsync/internal/store"
 	"github.com/allowlistsync/allowlistsync/test/harness"
 )
 
@@ -32,7 +33,7 @@ func newSite(t *testing.T) *site {
 	cluster, err := harness.StartCluster()
 	require.NoError(t, err)
 	t.Cleanup(cluster.Stop)
-	storage, err := harness.StartStorage()
+	storage, err := harness.StartStorage(store.GCS)
 	require.NoError(t, err)
 	t.Cleanup(storage.Stop)
 	storage.Put("example/a.yaml", harness.Allowlist("a", "one"))

@@ -17,7 +17,8 @@ func summarise(a *v1.WorkloadAllowlist) installed {
 	if len(a.Exemptions) != 1 || a.MatchingCriteria.Containers[0].SecurityContext == nil {
 		image += ", altered"
 	}
-	return installed{strings.TrimPrefix(a.Annotations[v1.SourceAnnotation], "gs://allowlists/"), image, a.Owners()}
+	_, file, _ := strings.Cut(a.Annotations[v1.SourceAnnotation], "://"+harness.DefaultBucket+"/")
+	return installed{file, image, a.Owners()}
 }
 
 // version is one name with one upload's content.
@@ -61,7 +62,7 @@ func (a *audit) status(sync *v1.AllowlistSynchronizer) error {
 		return nil
 	}
 	for _, entry := range sync.Status.ManagedAllowlistStatus {
-		u := a.generations[entry.Generation]
+		u := a.revisions[entry.Revision]
 		missing := slices.ContainsFunc(u.names, func(name string) bool { return !a.seen[version{name, u.image}] })
 		// A suspended synchronizer's status may be that of an earlier round.
 		if u.file != entry.FilePath || u.broken || (missing && !sync.Suspended()) {

@@ -23,6 +23,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
+	"github.com/allowlistsync/allowlistsync/internal/store"
 	"github.com/allowlistsync/allowlistsync/test/harness"
 )
 
@@ -38,7 +39,7 @@ const (
 )
 
 var (
-	steps = flag.Int("steps", 300, "how many random steps to take")
+	steps = flag.Int("steps", 150, "how many random steps to take in each store")
 	seed  = flag.Uint64("seed", 1, "the seed of the steps; 0 picks one")
 	stack *harness.Stack
 
@@ -61,13 +62,22 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func TestFaultsLoseNothing(t *testing.T) {
+// exploration takes some random steps with a manager, and returns the first invariant that it breaks.
+type exploration func(t *testing.T, kind store.Kind, binary string, seed uint64, steps int) error
+
+func inBothStores(t *testing.T, explore exploration) {
 	if *seed == 0 {
 		*seed = rand.Uint64()
 	}
 	t.Logf("seed %d, %d steps", *seed, *steps)
-	require.NoError(t, explore(t, stack.ManagerBinary, *seed, *steps), "repeat the steps with: make soak SEED=%d", *seed)
+	for i, kind := range harness.Stores {
+		t.Run(string(kind), func(t *testing.T) {
+			require.NoError(t, explore(t, kind, stack.ManagerBinary, *seed+uint64(i), *steps), "repeat the steps with: make soak SEED=%d", *seed)
+		})
+	}
 }
+
+func TestFaultsLoseNothing(t *testing.T) { inBothStores(t, exploreFaults) }
 
 // run is one exploration. It goes in rounds: some steps, then calm until the
 // cluster has settled, then an audit of all that the watches saw.
@@ -75,6 +85,7 @@ type run struct {
 	ctx     context.Context
 	random  *rand.Rand
 	binary  string
+	flags   []string
 	bucket  *harness.Storage
 	api     *harness.Proxy
 	manager *harness.Manager
@@ -85,9 +96,9 @@ type run struct {
 	history history
 	marker  *v1.WorkloadAllowlist
 
-	world       world
-	uploads     map[string]upload
-	generations map[int64]upload
+	world     world
+	uploads   map[string]upload
+	revisions map[string]upload
 	// tampered holds the resourceVersions that the test wrote and the UIDs that it deleted.
 	tampered map[string]bool
 
@@ -101,36 +112,46 @@ type run struct {
 	log          []string
 }
 
-func explore(t *testing.T, binary string, seed uint64, steps int) (err error) {
+// newRun starts the servers and a manager, until the test ends.
+func newRun(t *testing.T, kind store.Kind, binary string, seed uint64, flags ...string) *run {
+	var err error
 	r := &run{
-		ctx: t.Context(), random: rand.New(rand.NewPCG(seed, 0)), binary: binary, thaw: func() {},
+		ctx: t.Context(), random: rand.New(rand.NewPCG(seed, 0)), binary: binary, flags: flags, thaw: func() {},
 		marker:  &v1.WorkloadAllowlist{ObjectMeta: metav1.ObjectMeta{Name: marker}},
 		world:   world{map[string]upload{}, map[string]spec{}},
-		uploads: map[string]upload{}, generations: map[int64]upload{}, tampered: map[string]bool{},
+		uploads: map[string]upload{}, revisions: map[string]upload{}, tampered: map[string]bool{},
 	}
 	require.NoError(t, stack.Clear(r.ctx))
-	r.bucket, err = harness.StartStorage()
+	r.bucket, err = harness.StartStorage(kind)
 	require.NoError(t, err)
-	defer r.bucket.Stop()
+	t.Cleanup(r.bucket.Stop)
 	r.bucket.Intercept(standingFault)
 	r.api, err = harness.StartProxy(stack.ManagerConfig)
 	require.NoError(t, err)
-	defer r.api.Stop()
+	t.Cleanup(r.api.Stop)
 	require.NoError(t, stack.Client.Create(r.ctx, r.marker))
 	require.NoError(t, errors.Join(r.history.record(r.ctx, &v1.WorkloadAllowlistList{}), r.history.record(r.ctx, &v1.AllowlistSynchronizerList{})))
 	require.NoError(t, r.startManager())
-	defer func() {
+	t.Cleanup(func() {
 		r.manager.Kill()
 		if r.deposed != nil {
 			r.deposed.Kill()
 		}
-	}()
+	})
+	return r
+}
 
+func exploreFaults(t *testing.T, kind store.Kind, binary string, seed uint64, steps int) error {
+	r := newRun(t, kind, binary, seed)
+	return r.rounds(steps, r.round)
+}
+
+func (r *run) rounds(steps int, round func(start cluster, steps int) (cluster, error)) (err error) {
 	for taken, start := 0, (cluster{}); taken < steps; {
 		n := 1 + r.random.IntN(16)
 		taken += n
 		before := start
-		if start, err = r.round(start, n); err != nil {
+		if start, err = round(start, n); err != nil {
 			return fmt.Errorf("by step %d: %w\nthe round began with %v\nand %+v\nits steps:\n  %s\nthe manager's log:\n%s",
 				taken, err, before, r.worlds[0], strings.Join(r.log, "\n  "), harness.Excerpt(r.manager.Log()))
 		}
@@ -146,10 +167,10 @@ func (r *run) startManager() error {
 	}
 	manager, err := stack.StartManager(r.ctx, harness.ManagerOptions{
 		Storage: r.bucket, Config: r.api.Config, Command: []string{r.binary},
-		Flags: []string{
-			allowedSources, "--leader-elect", "--poll-interval=60ms", "--sync-timeout=1500ms",
+		Flags: append([]string{
+			fmt.Sprintf("--allowed-sources=%s/a/*,%[1]s/b/*", r.bucket.Bucket()), "--leader-elect", "--poll-interval=60ms", "--sync-timeout=1500ms",
 			"--orphan-grace=" + grace.String(), "--removal-deadline=" + removalDeadline.String(),
-		},
+		}, r.flags...),
 		Env: []string{"GORACE=halt_on_error=1"},
 	})
 	if err != nil {
@@ -198,24 +219,32 @@ func (r *run) round(start cluster, steps int) (cluster, error) {
 		}
 		time.Sleep(pick(r.random, []time.Duration{0, 0, 2, 10, 40}) * time.Millisecond)
 	}
-	r.bucket.Intercept(standingFault)
-	r.api.Intercept(nil)
-	r.thaw()
-
-	end, settleErr := r.settle()
-	r.marker.Labels = map[string]string{"at": r.marker.ResourceVersion}
-	if err := stack.Client.Update(r.ctx, r.marker); err != nil {
-		return nil, fmt.Errorf("the foreign allowlist was touched: %w", err)
-	}
-	events, err := r.history.take(r.ctx, r.marker)
+	r.calm()
+	end, settleErr := r.settle(r.mismatch)
+	events, err := r.changes()
 	if err != nil {
 		return nil, err
 	}
 	return end, errors.Join(r.audit(start, events), settleErr)
 }
 
+func (r *run) calm() {
+	r.bucket.Intercept(standingFault)
+	r.api.Intercept(nil)
+	r.thaw()
+}
+
+// changes returns all that there have been since it was last called.
+func (r *run) changes() ([]change, error) {
+	r.marker.Labels = map[string]string{"at": r.marker.ResourceVersion}
+	if err := stack.Client.Update(r.ctx, r.marker); err != nil {
+		return nil, fmt.Errorf("the foreign allowlist was touched: %w", err)
+	}
+	return r.history.take(r.ctx, r.marker)
+}
+
 // settle waits until the cluster equals the model, then checks that writes to allowlists have stopped.
-func (r *run) settle() (end cluster, err error) {
+func (r *run) settle(compare comparison) (end cluster, err error) {
 	if err := r.syncAll(); err != nil {
 		return nil, err
 	}
@@ -224,7 +253,7 @@ func (r *run) settle() (end cluster, err error) {
 	// A write whose answer was lost may be repeated once more, so calm is waited for too.
 	err = harness.Poll(r.ctx, patience, func() error {
 		r.api.TakeCalls()
-		end, err = r.compare()
+		end, err = r.compare(compare)
 		if errors.Is(err, errNotRevoked) && time.Now().After(revokeBy) {
 			return harness.Permanent(err)
 		}
@@ -269,7 +298,10 @@ func (r *run) syncAll() error {
 	})
 }
 
-func (r *run) compare() (cluster, error) {
+// comparison says how the cluster and the statuses differ from what they must settle to.
+type comparison func(cluster, []v1.AllowlistSynchronizer) error
+
+func (r *run) compare(compare comparison) (cluster, error) {
 	var (
 		allowlists    v1.WorkloadAllowlistList
 		synchronizers v1.AllowlistSynchronizerList
@@ -283,16 +315,22 @@ func (r *run) compare() (cluster, error) {
 			c[a.Name] = summarise(&a)
 		}
 	}
-	if err := r.world.mismatch(c, r.uploads); err != nil {
-		return nil, fmt.Errorf("%w, in %v", err, c)
-	}
 	for _, sync := range synchronizers.Items {
-		if want := r.world.ready(sync.Name, c); harness.Ready(&sync) != want && !sync.Suspended() {
-			return nil, fmt.Errorf("%s should have Ready=%t, in %v: %+v", sync.Name, want, c, sync.Status)
-		}
 		if len(sync.Status.PendingRemovals) > 0 {
-			return nil, fmt.Errorf("%s still shows %+v, in %v", sync.Name, sync.Status.PendingRemovals, c)
+			return nil, errors.Join(compare(c, nil), fmt.Errorf("%s still shows %+v, in %v", sync.Name, sync.Status.PendingRemovals, c))
 		}
 	}
-	return c, nil
+	return c, compare(c, synchronizers.Items)
+}
+
+func (r *run) mismatch(c cluster, synchronizers []v1.AllowlistSynchronizer) error {
+	if err := r.world.mismatch(c, r.uploads); err != nil {
+		return fmt.Errorf("%w, in %v", err, c)
+	}
+	for _, sync := range synchronizers {
+		if want := r.world.ready(sync.Name, c); harness.Ready(&sync) != want && !sync.Suspended() {
+			return fmt.Errorf("%s should have Ready=%t, in %v: %+v", sync.Name, want, c, sync.Status)
+		}
+	}
+	return nil
 }

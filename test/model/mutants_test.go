@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/allowlistsync/allowlistsync/internal/store"
 	"github.com/allowlistsync/allowlistsync/test/harness"
 )
 
@@ -25,17 +26,23 @@ func TestTheModelCatchesABrokenRule(t *testing.T) {
 	}
 	for name, m := range map[string]struct {
 		file, line, broken string
+		explore            exploration
 		want               []error
 	}{
-		"a failed listing counts as empty": {"controllers/scan/listing.go", "done && err == nil {", "done || err == nil {", []error{errWantedDeleted}},
-		"no successor is waited for":       {"controllers/plan/removal.go", "if !now.Before(claim.Withdrawal.Deadline) {", "if true {", []error{errWantedDeleted}},
-		"the wait has no deadline":         {"controllers/plan/assign.go", "a.now.Add(a.RemovalDeadline)", "a.now.Add(time.Hour)", []error{errNotRevoked}},
-		"every source is allowed":          {"internal/allowlist/path.go", "allowed.Bucket == source.Bucket && ", "true || ", []error{errBadInstall}},
-		"a short download is used":         {"gcs/read.go", "err == nil || !gzipped {", "true { err = nil", []error{errBadInstall, errUnsettled}},
-		"the project is not checked":       {"controllers/scan/round.go", "case number != r.Project:", "case number < 0:", []error{errNotAskedFor, errUnsettled}},
-		"a write is taken for granted":     {"controllers/plan/report.go", "if behindErr != nil {", "if false {", []error{errUntrueReady}},
-		"edits are not undone":             {"controllers/plan/installed.go", "allowlist.Intact(a),", "true,", []error{errUnsettled}},
-		"a paused leader writes":           {"controllers/lease.go", "if l == nil {", "if true {", []error{errReturned}},
+		"a failed listing counts as empty":    {"controllers/scan/listing.go", "done && err == nil {", "done || err == nil {", exploreFaults, []error{errWantedDeleted}},
+		"no successor is waited for":          {"controllers/plan/removal.go", "if !now.Before(claim.Withdrawal.Deadline) {", "if true {", exploreFaults, []error{errWantedDeleted}},
+		"the wait has no deadline":            {"controllers/plan/assign.go", "a.now.Add(a.RemovalDeadline)", "a.now.Add(time.Hour)", exploreFaults, []error{errNotRevoked}},
+		"every source is allowed":             {"internal/allowlist/source.go", "allowed.Bucket == source.Bucket && ", "true || ", exploreFaults, []error{errBadInstall}},
+		"a short download is used":            {"gcs/read.go", "err == nil || !gzipped {", "true { err = nil", exploreFaults, []error{errBadInstall, errUnsettled}},
+		"the project is not checked":          {"controllers/scan/round.go", "case number != r.Project:", "case number < 0:", exploreFaults, []error{errNotAskedFor, errUnsettled}},
+		"a write is taken for granted":        {"controllers/plan/report.go", "if behindErr != nil {", "if false {", exploreFaults, []error{errUntrueReady}},
+		"edits are not undone":                {"controllers/plan/installed.go", "allowlist.Intact(a),", "true,", exploreFaults, []error{errUnsettled}},
+		"a paused leader writes":              {"controllers/lease.go", "if l == nil {", "if true {", exploreFaults, []error{errReturned}},
+		"any content at a listed path passes": {"internal/signed/index.go", "case listed != sum:", "case listed == \"\":", exploreSigning, []error{errUnsigned, errReturned, errNotRevoked}},
+		"an older index passes":               {"internal/signed/record.go", "if !slices.Contains(x.Buckets, bucket) {", "if r = (Record{}); !slices.Contains(x.Buckets, bucket) {", exploreSigning, []error{errReturned}},
+		"a restart forgets the newest index":  {"controllers/trust/follower.go", "f.record, f.loaded = f.saved, true", "f.loaded = true", exploreSigning, []error{errReturned}},
+		"an index revokes nothing":            {"controllers/plan/assign.go", "case a.disowned(claim):", "case false:", exploreSigning, []error{errNotRevoked}},
+		"a bad index revokes everything":      {"controllers/trust/state.go", "return s.KeyRemoved ||", "return s.Err != nil ||", exploreSigning, []error{errWantedDeleted}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir, original := t.TempDir(), harness.Path(m.file)
@@ -47,7 +54,7 @@ func TestTheModelCatchesABrokenRule(t *testing.T) {
 			binary, err := harness.BuildRelease("manager", dir, "-overlay="+overlay)
 			require.NoError(t, err)
 
-			err = explore(t, binary, 1, 6000)
+			err = m.explore(t, store.GCS, binary, 1, 6000)
 			require.True(t, slices.ContainsFunc(m.want, func(want error) bool { return errors.Is(err, want) }), "want one of %v, got: %v", m.want, err)
 			t.Log(strings.SplitN(err.Error(), "\n", 2)[0])
 		})

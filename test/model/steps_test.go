@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
+	"github.com/allowlistsync/allowlistsync/internal/store"
 	"github.com/allowlistsync/allowlistsync/test/harness"
 )
 
@@ -33,6 +34,10 @@ func (r *run) step(mayRestart bool) error {
 		paths:     make([]string, pick(r.random, []int{0, 1, 1, 1, 2, 2, 3})),
 		project:   pick(r.random, []int64{0, 0, 0, 0, 0, harness.ProjectNumber, harness.ProjectNumber, wrongProject}),
 		suspended: r.world.specs[sync].suspended,
+	}
+	if r.bucket.Kind == store.S3 && next.project == harness.ProjectNumber {
+		// There, every project is the wrong one.
+		next.project = 0
 	}
 	for i := range next.paths {
 		next.paths[i] = pick(r.random, pathChoice)
@@ -81,23 +86,27 @@ func (r *run) step(mayRestart bool) error {
 	case !mayRestart:
 		r.tamper(name, variant)
 	case roll < 94:
-		r.note("kill and restart the manager")
-		r.manager.Kill()
-		r.thaw()
-		if log := r.manager.Log(); strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic") {
-			return errors.New("the manager crashed")
-		}
-		return r.startManager()
+		return r.restart()
 	default:
 		r.tamper(name, 0)
 	}
 	return nil
 }
 
+func (r *run) restart() error {
+	r.note("kill and restart the manager")
+	r.manager.Kill()
+	r.thaw()
+	if log := r.manager.Log(); strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic") {
+		return errors.New("the manager crashed")
+	}
+	return r.startManager()
+}
+
 func (r *run) upload(u upload) {
 	u.image = fmt.Sprintf("image-%d", len(r.uploads))
-	u.generation = r.bucket.Put(u.file, u.text())
-	r.uploads[u.image], r.generations[u.generation], r.world.files[u.file] = u, u, u
+	u.revision = r.bucket.Put(u.file, u.text())
+	r.uploads[u.image], r.revisions[u.revision], r.world.files[u.file] = u, u, u
 	r.note("upload %+v", u)
 }
 

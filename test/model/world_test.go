@@ -19,17 +19,15 @@ var (
 )
 
 const (
-	allowedSources = "--allowed-sources=gs://allowlists/a/*,gs://allowlists/b/*"
 	// deniedPrefix can never be listed, so a synchronizer that has it fails even when all else is calm.
 	deniedPrefix = "a/denied/"
 	wrongProject = 42
 )
 
-// upload is one generation of a file. Its image is unique to it.
+// upload is one revision of a file. Its image is unique to it.
 type upload struct {
-	file, image string
-	generation  int64
-	broken      bool
+	file, image, revision string
+	broken                bool
 	// names is empty if the file is broken or commented out. Only the first can clash with another file's.
 	names []string
 }

@@ -16,7 +16,7 @@ func TestTheInstalledFileKeepsAContestedName(t *testing.T) {
 	s.put("v/b.yaml", "a", "b")
 	s.create(harness.Synchronizer("s", "v/*"))
 	object := s.reports("s", phases{"v/b.yaml": installed, "v/c.yaml": failed})
-	assert.Contains(t, entry(object, "v/c.yaml").LastError, "gs://allowlists/v/b.yaml")
+	assert.Contains(t, entry(object, "v/c.yaml").LastError, s.url("v/b.yaml"))
 
 	// An earlier path does not displace the installed file, and installs none of its other documents.
 	s.bucket.Put("u/a.yaml", harness.Allowlist("a", "u")+"---\n"+harness.Allowlist("extra", "u"))

@@ -17,6 +17,7 @@ import (
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
+	"github.com/allowlistsync/allowlistsync/internal/store"
 	"github.com/allowlistsync/allowlistsync/internal/text"
 	"github.com/allowlistsync/allowlistsync/test/forms"
 	"github.com/allowlistsync/allowlistsync/test/harness"
@@ -36,14 +37,14 @@ func TestEveryFileFormInstallsTheSameAllowlist(t *testing.T) {
 	want := &v1.WorkloadAllowlist{}
 	require.NoError(t, yaml.UnmarshalStrict([]byte(forms.Clean), want))
 	s.create(harness.Synchronizer("s", "v/*"))
-	check := func(form string, generation int64) {
+	check := func(form, revision string) {
 		file := entry(s.syncNow("s"), "v/a.YAML")
 		require.Equal(t, installed, file.Phase, "%s: %s", form, file.LastError)
-		assert.Equal(t, generation, file.Generation, form)
+		assert.Equal(t, revision, file.Revision, form)
 		got := s.allowlist("agent")
 		assert.Equal(t, want, allowlist.Content(got), form)
 		assert.Equal(t, []string{"s"}, got.Owners(), form)
-		assert.Equal(t, "gs://allowlists/v/a.YAML", got.Annotations[v1.SourceAnnotation], form)
+		assert.Equal(t, s.url("v/a.YAML"), got.Annotations[v1.SourceAnnotation], form)
 		assert.Empty(t, got.Finalizers, form)
 	}
 	for form, file := range forms.Good() {
@@ -58,13 +59,13 @@ func TestEveryFileFormInstallsTheSameAllowlist(t *testing.T) {
 
 func TestEveryBadFileKeepsTheLastGoodVersion(t *testing.T) {
 	s := start(t)
-	generation := s.put("a.yaml", "agent", "good")
+	revision := s.put("a.yaml", "agent", "good")
 	s.install("s", "a.yaml")
 	changes := s.watchAllowlists()
 	check := func(name, want string) {
 		file := entry(s.syncNow("s"), "a.yaml")
 		assert.Equal(t, stale, file.Phase, name)
-		assert.Equal(t, generation, file.Generation, name)
+		assert.Equal(t, revision, file.Revision, name)
 		assert.Contains(t, file.LastError, want, name)
 		assert.Equal(t, text.Printable(file.LastError), file.LastError, name)
 	}
@@ -85,6 +86,10 @@ func TestOddObjectNamesStayText(t *testing.T) {
 	s := start(t)
 	want := phases{}
 	for i, name := range []string{"a b.yaml", "100%s%2F.yaml", "q?alt=json#x.yaml", "ünï/cödé.yml", "a+b&c=d.json", "../up.yaml"} {
+		if s.bucket.Kind == store.S3 && name == "../up.yaml" {
+			// MinIO stores no such name.
+			continue
+		}
 		s.put("v/"+name, fmt.Sprintf("a%d", i), "one")
 		want["v/"+name] = installed
 	}
@@ -101,7 +106,7 @@ func TestOddObjectNamesStayText(t *testing.T) {
 func TestMalformedPathsAreRefusedAtApply(t *testing.T) {
 	s := prepare(t)
 	for path, want := range map[string]string{
-		"gs://b/a.yaml": "leave out gs://", "/a.yaml": "leading /", "dir/": "write dir/*", "a/../b": ".. segment", "..": ".. segment",
+		"gs://b/a.yaml": "leave out gs://", "s3://b/a.yaml": "leave out s3://", "/a.yaml": "leading /", "dir/": "write dir/*", "a/../b": ".. segment", "..": ".. segment",
 		"\u00a0a": "spaces", "a\t": "spaces", "a*": "whole last segment", "*/a": "whole last segment", "a/**": "whole last segment",
 		"a/*.yaml": "whole last segment", "": "at least 1",
 	} {

@@ -12,19 +12,25 @@ import (
 	"github.com/stretchr/testify/require"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
+	"github.com/allowlistsync/allowlistsync/internal/store"
 	"github.com/allowlistsync/allowlistsync/test/harness"
 )
 
 func TestInstallUpdateRemove(t *testing.T) {
 	s := start(t)
-	generation := s.put("v/a.yaml", "a", "one")
+	revision := s.put("v/a.yaml", "a", "one")
 	s.bucket.Put("v/README.md", "not an allowlist")
 	s.bucket.Put("v/folder/", "")
 	object := s.install("s", "v/*", "v/a.yaml", "v/*")
 
 	require.Len(t, object.Status.ManagedAllowlistStatus, 1)
 	file := entry(object, "v/a.yaml")
-	assert.Equal(t, generation, file.Generation)
+	assert.Equal(t, revision, file.Revision)
+	if s.bucket.Kind == store.GCS {
+		assert.Equal(t, revision, strconv.FormatInt(file.Generation, 10))
+	} else {
+		assert.Zero(t, file.Generation)
+	}
 	assert.Equal(t, []string{"a"}, file.Allowlists)
 	assert.NotNil(t, file.LastSuccessfulSync)
 	assert.Equal(t, "1/1", object.Status.Installed)
@@ -32,12 +38,12 @@ func TestInstallUpdateRemove(t *testing.T) {
 	assert.Equal(t, 1, s.bucket.TakeRequests().Counts()[harness.Read])
 	a := s.allowlist("a")
 	assert.Equal(t, map[string]string{"auto.gke.io/managed-by-synchronizer-s": "true"}, a.Labels)
-	assert.Equal(t, "gs://allowlists/v/a.yaml", a.Annotations[v1.SourceAnnotation])
-	assert.Equal(t, strconv.FormatInt(generation, 10), a.Annotations[v1.SourceGenerationAnnotation])
+	assert.Equal(t, s.url("v/a.yaml"), a.Annotations[v1.SourceAnnotation])
+	assert.Equal(t, revision, a.Annotations[v1.SourceGenerationAnnotation])
 	assert.Empty(t, a.OwnerReferences)
 	assert.Empty(t, object.Finalizers)
 	assert.Regexp(t, `NAME +READY +INSTALLED +REASON +LAST SYNC +AGE\ns +True +1/1 +SyncSuccessful`, s.kubectl("", "get", "allowlistsynchronizers"))
-	assert.Contains(t, s.kubectl("", "get", "workloadallowlists"), "gs://allowlists/v/a.yaml")
+	assert.Contains(t, s.kubectl("", "get", "workloadallowlists"), s.url("v/a.yaml"))
 
 	s.put("v/a.yaml", "a", "two")
 	s.syncNow("s")
@@ -90,10 +96,10 @@ func TestSharedAllowlistsStayUntilTheLastLetsGo(t *testing.T) {
 	s.install(long, "v/a.yaml")
 	assert.Equal(t, map[string]string{v1.ManagedByLabel("first"): "true", v1.ManagedByLabel(long): "true"}, s.allowlist("a").Labels)
 
-	generation := s.put("v/a.yaml", "a", "two")
+	revision := s.put("v/a.yaml", "a", "two")
 	s.syncNow("first")
 	s.eventually(func(t *assert.CollectT) {
-		assert.Equal(t, generation, entry(s.synchronizer(long), "v/a.yaml").Generation)
+		assert.Equal(t, revision, entry(s.synchronizer(long), "v/a.yaml").Revision)
 	})
 	assert.Equal(t, 2, s.bucket.TakeRequests().Counts()[harness.Read], "one download per generation")
 
@@ -139,11 +145,11 @@ func TestReadyFollowsTheAPIServer(t *testing.T) {
 	assert.Contains(t, entry(s.reports("s", phases{"a.yaml": failed}), "a.yaml").LastError, "cannot write a")
 
 	refuse("update")
-	generation := entry(s.ready("s"), "a.yaml").Generation
+	revision := entry(s.ready("s"), "a.yaml").Revision
 	s.put("a.yaml", "a", "two")
 	file := entry(s.syncNow("s"), "a.yaml")
 	assert.Equal(t, stale, file.Phase)
-	assert.Equal(t, generation, file.Generation)
+	assert.Equal(t, revision, file.Revision)
 
 	refuse("create")
 	s.ready("s")

@@ -25,16 +25,24 @@ func (s *scenario) refusal(flags ...string) string {
 func TestAWrongStartGivesOneClearLine(t *testing.T) {
 	s := prepare(t)
 	for flags, want := range map[string]string{
-		"--buckit=b":                            "unknown flag: --buckit",
-		"--anonymous":                           "set --bucket or --allowed-sources",
-		"--bucket=gs://b":                       "--bucket: ",
-		"--allowed-sources=gs://b/dir/":         "write dir/*",
-		"--bucket=b --poll-interval=5":          "--poll-interval",
-		"--bucket=b --poll-interval=0s":         "--poll-interval",
-		"--bucket=b --leader-elect false":       "unexpected argument",
-		"--bucket=b --metrics-bind-address=80":  "--metrics-bind-address",
-		"--bucket=b --image-mirror=a.example":   "--image-mirror: write PREFIX=UPSTREAM",
-		"--bucket=b --kubeconfig=/no/such/file": "kubeconfig",
+		"--buckit=b":                                                "unknown flag: --buckit",
+		"--anonymous":                                               "set --bucket or --allowed-sources",
+		"--bucket=gs://b/dir":                                       "--bucket: ",
+		"--bucket=az://b":                                           "--bucket: ",
+		"--allowed-sources=gs://b/*,s3://b/v/*":                     "gs://b and s3://b have one name",
+		"--bucket=b --allowed-sources=s3://b/*":                     "a bare name is in Cloud Storage",
+		"--bucket=b --expected-bucket-owner=123456789012":           "is for S3",
+		"--bucket=s3://b --expected-bucket-owner=1234":              "12 digits",
+		"--bucket=s3://b --expected-bucket-owner=c=123456789012":    "s3://c is not an allowed source",
+		"--bucket=s3://b --subscription=projects/p/subscriptions/s": "is for Cloud Storage",
+		"--bucket=b --trusted-keys=README.md":                       "holds no PEM public key",
+		"--allowed-sources=gs://b/dir/":                             "write dir/*",
+		"--bucket=b --poll-interval=5":                              "--poll-interval",
+		"--bucket=b --poll-interval=0s":                             "--poll-interval",
+		"--bucket=b --leader-elect false":                           "unexpected argument",
+		"--bucket=b --metrics-bind-address=80":                      "--metrics-bind-address",
+		"--bucket=b --image-mirror=a.example":                       "--image-mirror: write PREFIX=UPSTREAM",
+		"--bucket=b --kubeconfig=/no/such/file":                     "kubeconfig",
 	} {
 		assert.Contains(t, s.refusal(strings.Fields(flags)...), want)
 	}

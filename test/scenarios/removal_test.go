@@ -31,13 +31,13 @@ func TestErrorsRemoveNothing(t *testing.T) {
 		"--sync-timeout":                       {Hang: true},
 		"unreachable":                          {Cut: true},
 		"unusable answer: it is not a listing": {Status: http.StatusNoContent},
-		"it is not a listing":                  {Status: http.StatusOK},
-		"it is not Cloud Storage's JSON":       {Rewrite: func([]byte) []byte { return []byte("<html>Sign in</html>") }},
+		"cannot list":                          {Status: http.StatusOK},
+		"unusable answer: it is not ":          {Rewrite: func([]byte) []byte { return []byte("<html>Sign in</html>") }},
 	} {
 		s.bucket.FailAll(fault)
 		object := s.syncNow("s")
 		assert.Equal(t, phases{"v/a.yaml": stale, "v/b.yaml": stale, "exact.yaml": stale}, phasesOf(object), want)
-		assert.Contains(t, entry(object, "v/a.yaml").LastError, "cannot list gs://allowlists/v/: ")
+		assert.Contains(t, entry(object, "v/a.yaml").LastError, "cannot list "+s.url("v/: "))
 		assert.Contains(t, entry(object, "v/a.yaml").LastError, want)
 		assert.Equal(t, "3/3", object.Status.Installed)
 		assert.False(t, harness.Ready(object))
@@ -168,7 +168,7 @@ func TestAPathSwappedForOneThatIsNotThereYetWaitsForIt(t *testing.T) {
 	s.setPaths("s", "v2/*")
 	removal := s.pending("s")
 	assert.Equal(t, "agent-v1", removal.Name)
-	assert.Contains(t, removal.Reason, "gs://allowlists/v1/a.yaml is no longer selected")
+	assert.Contains(t, removal.Reason, s.url("v1/a.yaml is no longer selected"))
 	assert.Contains(t, removal.Reason, "has no file at v2/*")
 	assert.WithinDuration(t, time.Now().Add(time.Hour), removal.Deadline.Time, patience)
 	assert.Contains(t, s.plugin(0, "status"), "Removing   agent-v1, by ")

@@ -24,6 +24,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
+	"github.com/allowlistsync/allowlistsync/internal/store"
 	"github.com/allowlistsync/allowlistsync/test/harness"
 )
 
@@ -36,7 +37,11 @@ const (
 	stale     = v1.PhaseStale
 )
 
-var stack *harness.Stack
+var (
+	stack *harness.Stack
+	// storeUnderTest is where each scenario has its bucket.
+	storeUnderTest = store.GCS
+)
 
 func TestMain(m *testing.M) {
 	var err error
@@ -66,7 +71,7 @@ type scenario struct {
 func prepare(t *testing.T, flags ...string) *scenario {
 	s := &scenario{T: t, ctx: t.Context(), flags: append([]string{"--poll-interval=1h", "--gate-details"}, flags...)}
 	var err error
-	s.bucket, err = harness.StartStorage()
+	s.bucket, err = harness.StartStorage(storeUnderTest)
 	require.NoError(t, err)
 	s.api, err = harness.StartProxy(stack.ManagerConfig)
 	require.NoError(t, err)
@@ -121,8 +126,11 @@ func (s *scenario) kubectl(stdin string, args ...string) string {
 	return out
 }
 
+// url is that of a path in the scenario's bucket.
+func (s *scenario) url(path string) string { return string(s.bucket.Bucket()) + "/" + path }
+
 // put stores a file that defines one allowlist.
-func (s *scenario) put(file, name, image string) int64 {
+func (s *scenario) put(file, name, image string) (revision string) {
 	return s.bucket.Put(file, harness.Allowlist(name, image))
 }
 

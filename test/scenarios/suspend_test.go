@@ -54,11 +54,11 @@ func TestASharedFileFollowsTheSynchronizerThatIsNotSuspended(t *testing.T) {
 	s.install("active", "v/*")
 	s.suspend("paused")
 
-	generation := s.put("v/a.yaml", "a", "two")
+	revision := s.put("v/a.yaml", "a", "two")
 	s.bucket.Delete("v/b.yaml")
 	s.syncNow("active")
 	s.holds(images{"a": "two"})
-	assert.Equal(t, generation, entry(s.reports("paused", phases{"v/a.yaml": installed}), "v/a.yaml").Generation)
+	assert.Equal(t, revision, entry(s.reports("paused", phases{"v/a.yaml": installed}), "v/a.yaml").Revision)
 	assert.Equal(t, []string{"active", "paused"}, s.allowlist("a").Owners())
 }
 

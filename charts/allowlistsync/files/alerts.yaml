@@ -23,7 +23,14 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: More than a fifth of the requests to Cloud Storage fail.
+      summary: More than a fifth of the requests to the buckets fail.
+  - alert: AllowlistIndexRefused
+    expr: max by (bucket) (allowlistsync_index_refused) == 1
+    for: 5m
+    labels:
+      severity: critical
+    annotations:
+      summary: "{{ $labels.bucket }} has no valid signed index, so nothing is installed from it or revoked by it. Run: kubectl allowlist status"
   - alert: AllowlistTamperedWith
     expr: sum(increase(allowlistsync_drift_repairs_total[15m])) > 0
     labels:

@@ -40,3 +40,7 @@ subjects:
 {{- define "allowlistsync.servingGate" -}}
 {{- if dig "enabled" true (.Values.gate | default dict) }}true{{ end }}
 {{- end }}
+
+{{- define "allowlistsync.trusting" -}}
+{{- if and (or .Values.trustedKeys .Values.storageCA) (not .Values.observeOnly) }}true{{ end }}
+{{- end }}

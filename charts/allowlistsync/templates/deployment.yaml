@@ -5,7 +5,12 @@
 {{- if gt (len (compact (list $credentials.anonymous $credentials.secretName $credentials.federation.audience))) 1 }}
 {{- fail "set only one of credentials.anonymous, credentials.secretName and credentials.federation.audience" }}
 {{- end }}
-{{- $mountCredentials := and (not .Values.observeOnly) (or $credentials.secretName $credentials.federation.audience) }}
+{{- if and $credentials.anonymous $credentials.awsSecretName }}
+{{- fail "set only one of credentials.anonymous and credentials.awsSecretName" }}
+{{- end }}
+{{- $mountAWS := and (not .Values.observeOnly) $credentials.awsSecretName }}
+{{- $mountTrust := include "allowlistsync.trusting" . }}
+{{- $mountGoogle := and (not .Values.observeOnly) (or $credentials.secretName $credentials.federation.audience) }}
 {{- $enforcing := include "allowlistsync.enforcing" . }}
 {{- $webhookPort := .Values.enforcement.port | default 9443 | int }}
 {{- if and $enforcing .Values.hostNetwork (eq $webhookPort 10250) }}
@@ -17,6 +22,11 @@
 {{- range list "node.kubernetes.io/not-ready" "node.kubernetes.io/network-unavailable" }}
 {{- $tolerations = append $tolerations (dict "key" . "operator" "Exists" "effect" "NoSchedule") }}
 {{- end }}
+{{- end }}
+{{- $annotations := deepCopy (.Values.podAnnotations | default dict) }}
+{{- with .Values.storageCA }}
+{{- /* Unlike the keys, this is read only at the start. */}}
+{{- $_ := set $annotations "checksum/storage-ca" (sha256sum .) }}
 {{- end }}
 apiVersion: apps/v1
 kind: Deployment
@@ -38,7 +48,7 @@ spec:
   template:
     metadata:
       labels: {{- merge (include "allowlistsync.selector" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+      {{- with $annotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
@@ -89,7 +99,10 @@ spec:
         - --sync-timeout={{ .Values.syncTimeout }}
         - --orphan-grace={{ .Values.orphanGrace }}
         - --removal-deadline={{ .Values.removalDeadline | default "30s" }}
-        {{- range $flag, $value := dict "bucket" .Values.bucket "allowed-sources" (join "," .Values.allowedSources) "subscription" .Values.subscription "storage-endpoint" .Values.storageEndpoint "anonymous" $credentials.anonymous }}
+        {{- if .Values.trustedKeys }}
+        - --trusted-keys=/var/run/trust/keys.pem
+        {{- end }}
+        {{- range $flag, $value := dict "bucket" .Values.bucket "allowed-sources" (join "," .Values.allowedSources) "subscription" .Values.subscription "storage-endpoint" .Values.storageEndpoint "expected-bucket-owner" .Values.expectedBucketOwner "anonymous" $credentials.anonymous }}
         {{- if $value }}
         - {{ printf "--%s=%v" $flag $value | quote }}
         {{- end }}
@@ -116,9 +129,17 @@ spec:
           value: {{ $value | quote }}
         {{- end }}
         {{- end }}
-        {{- if $mountCredentials }}
+        {{- if $mountGoogle }}
         - name: GOOGLE_APPLICATION_CREDENTIALS
           value: /var/run/google/credentials.json
+        {{- end }}
+        {{- if $mountAWS }}
+        - name: AWS_SHARED_CREDENTIALS_FILE
+          value: /var/run/aws/credentials
+        {{- end }}
+        {{- if and $mountTrust .Values.storageCA }}
+        - name: AWS_CA_BUNDLE
+          value: /var/run/trust/storage-ca.pem
         {{- end }}
         {{- with .Values.extraEnv }}
         {{- toYaml . | nindent 8 }}
@@ -150,15 +171,29 @@ spec:
           readOnlyRootFilesystem: true
           capabilities:
             drop: [ALL]
-        {{- if or $mountCredentials $enforcing }}
+        {{- if or $mountGoogle $mountAWS $mountTrust $enforcing }}
         volumeMounts:
-        {{- if $mountCredentials }}
+        {{- if $mountAWS }}
+        - {name: aws, mountPath: /var/run/aws, readOnly: true}
+        {{- end }}
+        {{- if $mountTrust }}
+        - {name: trust, mountPath: /var/run/trust, readOnly: true}
+        {{- end }}
+        {{- if $mountGoogle }}
         - {name: google, mountPath: /var/run/google, readOnly: true}
         {{- end }}
         {{- if $enforcing }}
         - {name: webhook, mountPath: /var/run/webhook}
         {{- end }}
       volumes:
+      {{- end }}
+      {{- if $mountAWS }}
+      - name: aws
+        secret: {secretName: {{ $credentials.awsSecretName | quote }}, optional: true}
+      {{- end }}
+      {{- if $mountTrust }}
+      - name: trust
+        configMap: {name: allowlistsync-trust}
       {{- end }}
       {{- if include "allowlistsync.selfSigning" . }}
       - name: webhook
@@ -167,7 +202,7 @@ spec:
       - name: webhook
         secret: {secretName: allowlistsync-webhook-tls}
       {{- end }}
-      {{- if $mountCredentials }}
+      {{- if $mountGoogle }}
       - name: google
         {{- if $credentials.secretName }}
         secret:

@@ -92,6 +92,14 @@ rules:
   resources: [leases]
   resourceNames: [allowlistsync-refusals]
   verbs: [list, watch, patch]
+# The time of each bucket's newest signed index.
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [create]
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [allowlistsync-indexes]
+  verbs: [get, update]
 {{- end }}
 {{- if include "allowlistsync.selfSigning" . }}
 - apiGroups: [""]

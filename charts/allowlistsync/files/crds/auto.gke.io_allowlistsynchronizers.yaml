@@ -39,7 +39,7 @@ spec:
       openAPIV3Schema:
         description: |-
           AllowlistSynchronizer installs the WorkloadAllowlist files at some paths of a
-          Cloud Storage bucket, keeps them current, and reports on each file.
+          bucket, keeps them current, and reports on each file.
         properties:
           apiVersion:
             description: |-
@@ -75,6 +75,9 @@ spec:
                   - message: leave out gs:// and the bucket, as in dir/file.yaml;
                       the bucket goes in spec.bucketName
                     rule: '!self.startsWith(''gs://'')'
+                  - message: leave out s3:// and the bucket, as in dir/file.yaml;
+                      the bucket goes in spec.bucketName
+                    rule: '!self.startsWith(''s3://'')'
                   - message: leave out the leading /, as in dir/file.yaml
                     rule: '!self.startsWith(''/'')'
                   - message: a path cannot end in /; write dir/* for everything below
@@ -92,19 +95,19 @@ spec:
                 x-kubernetes-list-type: atomic
               bucketName:
                 description: |-
-                  The bucket to read, without gs://. The default is the manager's --bucket.
-                  The manager's --allowed-sources must cover it.
+                  The bucket to read, without gs:// or s3://. The default is the manager's --bucket.
+                  The manager's --allowed-sources must cover it, and say which store it is in.
                 maxLength: 222
                 type: string
                 x-kubernetes-validations:
-                - message: write the bare bucket name in lower case, without gs://
-                    or a path
+                - message: write the bare bucket name in lower case, without gs://,
+                    s3:// or a path
                   rule: self.matches('^([a-z0-9][a-z0-9._-]*)?$')
               projectNumber:
                 description: |-
                   If set, the number of the Google Cloud project that must own the bucket.
                   Nothing is read from a bucket of another project. The check needs the
-                  permission storage.buckets.get.
+                  permission storage.buckets.get. For a bucket in S3 it is an error.
                 format: int64
                 minimum: 0
                 type: integer
@@ -176,6 +179,32 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              index:
+                description: |-
+                  The signed index that is in force for the bucket. Absent unless the manager has
+                  --trusted-keys, and has accepted one since it started.
+                properties:
+                  files:
+                    description: How many files it lists.
+                    format: int64
+                    type: integer
+                  issuedAt:
+                    description: When its statement was made.
+                    format: date-time
+                    type: string
+                  revision:
+                    description: The revision of its object in the bucket.
+                    type: string
+                  signedBy:
+                    description: 'The key that signed it: the SHA-256 of the public
+                      key in DER form, in hex.'
+                    type: string
+                required:
+                - files
+                - issuedAt
+                - revision
+                - signedBy
+                type: object
               installed:
                 description: How many of the files are in the cluster, Installed or
                   Stale, as in "3/4".
@@ -211,8 +240,7 @@ spec:
                         if it gave no file.
                       type: string
                     generation:
-                      description: The Cloud Storage generation of the content that
-                        is installed.
+                      description: The same as a number, for a file in Cloud Storage.
                       format: int64
                       type: integer
                     lastError:
@@ -226,8 +254,12 @@ spec:
                     phase:
                       description: |-
                         Installed: in the cluster and current. Stale: the last good version is in the
-                        cluster, but the newer one is bad or the bucket could not be checked.
+                        cluster, but the newer one is bad or not signed, or the bucket could not be checked.
                         Failed: not in the cluster.
+                      type: string
+                    revision:
+                      description: 'The revision of the content that is installed:
+                        an opaque string, which changes with the content.'
                       type: string
                   required:
                   - filePath
@@ -260,8 +292,8 @@ spec:
                       type: string
                     revision:
                       description: |-
-                        Set if the bucket withdrew it: the revision of its file that is installed,
-                        which in Cloud Storage is the generation. A restarted manager goes by it.
+                        Set if the bucket or its index withdrew it: the revision of its file that is
+                        installed. A restarted manager goes by it.
                       type: string
                   required:
                   - deadline

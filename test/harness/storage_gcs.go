@@ -3,67 +3,97 @@ package harness
 import (
 	"encoding/json"
 	"fmt"
+	"hash/crc32"
 	"net/http"
-	"net/http/httptest"
 	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
+	"sync"
 	"time"
 
+	"github.com/fsouza/fake-gcs-server/fakestorage"
 	api "google.golang.org/api/storage/v1"
 )
 
-// Kind is a kind of request to Cloud Storage.
-type Kind string
+// ProjectNumber is the project that owns every fake bucket.
+const ProjectNumber = 123456789012
 
-// The kinds of request.
-const (
-	List       Kind = "list"
-	Stat       Kind = "stat"
-	Read       Kind = "read"
-	BucketInfo Kind = "bucket"
-)
+// shardsPerBucket is how many of fake-gcs-server's buckets make up one of ours.
+// It searches a bucket linearly on every call, which for 50,000 objects takes minutes.
+const shardsPerBucket = 1024
 
-// Request is one request to the Storage.
-type Request struct {
-	Kind   Kind
-	Bucket string
-	// Name is the object, or a listing's prefix.
-	Name string
-	// LaterPage is set for every page of a listing but the first.
-	LaterPage bool
-	// Authorization is that header's value.
-	Authorization string
+// fakeGCS is fake-gcs-server, with listings that honour "fields".
+type fakeGCS struct {
+	fake *fakestorage.Server
+
+	// index is what fake-gcs-server says of each object, by bucket and name. It
+	// joins the shards into one listing, and its lock makes that atomic.
+	objects    sync.RWMutex
+	index      map[string]map[string]listingItem
+	generation int64
 }
 
-// Requests is a record of requests.
-type Requests []Request
+func startFakeGCS() (*fakeGCS, error) {
+	fake, err := fakestorage.NewServerWithOptions(fakestorage.Options{NoListener: true})
+	return &fakeGCS{fake: fake, index: map[string]map[string]listingItem{}, generation: time.Now().UnixMicro()}, err
+}
 
-// Counts says how many there are of each kind.
-func (r Requests) Counts() map[Kind]int {
-	counts := map[Kind]int{}
-	for _, request := range r {
-		counts[request.Kind]++
+func (*fakeGCS) stop() {}
+
+func (s *fakeGCS) createBucket(bucket string) {
+	s.objects.Lock()
+	defer s.objects.Unlock()
+	if s.index[bucket] == nil {
+		s.index[bucket] = map[string]listingItem{}
 	}
-	return counts
 }
 
-// Fault is what goes wrong with a request. The zero value is nothing.
-type Fault struct {
-	// Status is an HTTP status to answer with, in an error's body.
-	Status int
-	// Hang never answers.
-	Hang bool
-	// Cut drops the connection halfway through the body.
-	Cut bool
-	// Rewrite changes the body as a proxy might: the answer ends cleanly, and has no checksum.
-	Rewrite func([]byte) []byte
-	// PageSize makes a listing's page this short, as Cloud Storage may.
-	PageSize int
+func shard(bucket, name string) string {
+	return fmt.Sprintf("%s--%d", bucket, crc32.ChecksumIEEE([]byte(name))%shardsPerBucket)
 }
 
-func (s *Storage) handler() http.Handler {
+func (s *fakeGCS) put(object Object) string {
+	s.objects.Lock()
+	defer s.objects.Unlock()
+	s.generation++
+	s.fake.CreateObject(fakestorage.Object{
+		ObjectAttrs: fakestorage.ObjectAttrs{
+			BucketName: shard(object.Bucket, object.Name), Name: object.Name,
+			Generation: s.generation, ContentEncoding: object.ContentEncoding,
+		},
+		Content: object.Content,
+	})
+	stored, err := s.fake.GetObjectStreaming(shard(object.Bucket, object.Name), object.Name)
+	if err != nil {
+		panic(err)
+	}
+	s.index[object.Bucket][object.Name] = listingItem{object.Bucket, stored.Name, stored.Generation, stored.Size, stored.Crc32c}
+	return strconv.FormatInt(stored.Generation, 10)
+}
+
+func (s *fakeGCS) remove(bucket, name string) {
+	s.objects.Lock()
+	defer s.objects.Unlock()
+	delete(s.index[bucket], name)
+	_ = s.fake.Backend().DeleteObject(shard(bucket, name), name)
+}
+
+// list returns the objects with a prefix in name order, and whether the bucket exists.
+func (s *fakeGCS) list(bucket, prefix string) (objects []listingItem, exists bool) {
+	s.objects.RLock()
+	defer s.objects.RUnlock()
+	for name, object := range s.index[bucket] {
+		if strings.HasPrefix(name, prefix) {
+			objects = append(objects, object)
+		}
+	}
+	slices.SortFunc(objects, func(a, b listingItem) int { return strings.Compare(a.Name, b.Name) })
+	return objects, s.index[bucket] != nil
+}
+
+func (*fakeGCS) routes(serve func(http.ResponseWriter, *http.Request, Request)) http.Handler {
 	mux := http.NewServeMux()
 	route := func(pattern string, kind Kind) {
 		mux.HandleFunc("GET "+pattern, func(w http.ResponseWriter, r *http.Request) {
@@ -75,7 +105,7 @@ func (s *Storage) handler() http.Handler {
 			if query.Get("alt") == "media" {
 				request.Kind = Read
 			}
-			s.serve(w, r, request)
+			serve(w, r, request)
 		})
 	}
 	route("/storage/v1/b/{bucket}", BucketInfo)
@@ -85,51 +115,13 @@ func (s *Storage) handler() http.Handler {
 	return mux
 }
 
-func (s *Storage) serve(w http.ResponseWriter, r *http.Request, request Request) {
-	s.mu.Lock()
-	s.requests = append(s.requests, request)
-	latency, intercept := s.latency, s.intercept
-	s.mu.Unlock()
-
-	time.Sleep(latency)
-	var fault Fault
-	if intercept != nil {
-		fault = intercept(request)
-	}
-	switch {
-	case fault.Hang:
-		select {
-		case <-r.Context().Done():
-		case <-s.closed:
-		}
-		panic(http.ErrAbortHandler)
-	case fault.Status != 0:
-		writeError(w, fault.Status, "injected "+http.StatusText(fault.Status))
-	case fault.Rewrite != nil:
-		whole := httptest.NewRecorder()
-		s.answer(whole, r, request, fault)
-		w.WriteHeader(whole.Code)
-		_, _ = w.Write(fault.Rewrite(whole.Body.Bytes()))
-	case fault.Cut:
-		whole := httptest.NewRecorder()
-		s.answer(whole, r, request, fault)
-		w.Header().Set("Content-Length", strconv.Itoa(whole.Body.Len()))
-		w.WriteHeader(whole.Code)
-		_, _ = w.Write(whole.Body.Bytes()[:whole.Body.Len()/2])
-		_ = http.NewResponseController(w).Flush()
-		panic(http.ErrAbortHandler)
-	default:
-		s.answer(w, r, request, fault)
-	}
-}
-
-func writeError(w http.ResponseWriter, status int, message string) {
+func (*fakeGCS) writeError(w http.ResponseWriter, status int, message string) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_, _ = fmt.Fprintf(w, `{"error":{"code":%d,"message":%q}}`, status, message)
 }
 
-func (s *Storage) answer(w http.ResponseWriter, r *http.Request, request Request, fault Fault) {
+func (s *fakeGCS) answer(w http.ResponseWriter, r *http.Request, request Request, fault Fault) {
 	if request.Kind == Stat || request.Kind == Read {
 		forward := r.Clone(r.Context())
 		prefix := "/storage/v1/b/" + shard(request.Bucket, request.Name) + "/o/"
@@ -144,7 +136,7 @@ func (s *Storage) answer(w http.ResponseWriter, r *http.Request, request Request
 	w.Header().Set("Content-Type", "application/json")
 	switch {
 	case !exists:
-		writeError(w, http.StatusNotFound, "The specified bucket does not exist.")
+		s.writeError(w, http.StatusNotFound, "The specified bucket does not exist.")
 	case request.Kind == BucketInfo:
 		_ = json.NewEncoder(w).Encode(&api.Bucket{Name: request.Bucket, ProjectNumber: ProjectNumber})
 	default:

@@ -1,0 +1,140 @@
+package trust
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/allowlistsync/allowlistsync/controllers/scan"
+	"github.com/allowlistsync/allowlistsync/internal/signed"
+	"github.com/allowlistsync/allowlistsync/internal/store"
+)
+
+// keylessPatience is how long a bucket may keep the removal of a key waiting, for an index by another.
+const keylessPatience = 5 * time.Second
+
+// Records keeps each bucket's record across restarts.
+type Records interface {
+	// Load returns the zero value if there is none.
+	Load(ctx context.Context, bucket store.Bucket) (signed.Record, error)
+	Save(ctx context.Context, bucket store.Bucket, record signed.Record) error
+}
+
+// Follower checks the index of one bucket. It makes one check at a time.
+type Follower struct {
+	Bucket  store.Bucket
+	Store   scan.Store
+	Keys    *KeyFile
+	Records Records
+	// Timeout bounds the requests of one check to the bucket.
+	Timeout time.Duration
+
+	// record is that of the newest index accepted, and saved the one in Records. Both are valid once loaded is set.
+	record, saved signed.Record
+	loaded        bool
+	keyRemoved    bool
+	// latest is what the bucket held when it was last read, and newest the last of those that was accepted.
+	latest, newest reading
+}
+
+// reading is one revision of the bundle, opened with some keys.
+type reading struct {
+	revision string
+	keys     *signed.Keys
+	index    *signed.Index
+	err      error
+}
+
+// Check costs one request unless the index or the keys have changed.
+func (f *Follower) Check(ctx context.Context) State {
+	state := State{Err: f.update(ctx)}
+	if state.KeyRemoved = f.keyRemoved; !f.keyRemoved {
+		state.Index, state.Revision = f.newest.index, f.newest.revision
+	}
+	// This comes before anything is installed or removed. If it fails, those still go ahead: a revocation must not wait.
+	if !f.saved.Equal(f.record) {
+		if err := f.Records.Save(ctx, f.Bucket, f.record); err != nil {
+			state.Unrecorded = fmt.Errorf("cannot record the index's time, so after a restart an older one would pass: %w", err)
+		} else {
+			f.saved = f.record
+		}
+	}
+	return state
+}
+
+func (f *Follower) update(ctx context.Context) (err error) {
+	if !f.loaded {
+		if f.saved, err = f.Records.Load(ctx, f.Bucket); err != nil {
+			return fmt.Errorf("cannot load the time of the newest index accepted: %w", err)
+		}
+		f.record, f.loaded = f.saved, true
+	}
+	keys, err := f.Keys.Load()
+	if err != nil {
+		return fmt.Errorf("%w: cannot read --trusted-keys: %w", ErrRefused, err)
+	}
+	timeout := f.Timeout
+	if f.keyRemoved = !f.record.Issued.IsZero() && !keys.HasAny(f.record.Keys); f.keyRemoved {
+		timeout = min(timeout, keylessPatience)
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %s", timeout))
+	defer cancel()
+	if err := f.read(ctx, keys); err != nil {
+		return err
+	}
+	return f.accept()
+}
+
+// read brings latest up to date.
+func (f *Follower) read(ctx context.Context, keys *signed.Keys) error {
+	for replaced := 0; ; replaced++ {
+		object, err := f.Store.Stat(ctx, f.Bucket.Name(), signed.ObjectName)
+		switch {
+		case errors.Is(err, store.ErrNotFound):
+			return f.refusal(errors.New("it is missing; sign the output of kubectl allowlist index, and upload it"))
+		case err != nil:
+			return err
+		case object.Revision == f.latest.revision && keys == f.latest.keys:
+			return nil
+		case object.Size > signed.MaxBytes:
+			return f.refusal(signed.ErrTooLarge)
+		}
+		body, err := f.Store.Read(ctx, f.Bucket.Name(), object)
+		if err == nil {
+			f.latest = open(object.Revision, body, keys)
+		}
+		if !errors.Is(err, store.ErrNotFound) || replaced == store.MaxAttempts {
+			return err
+		}
+	}
+}
+
+func open(revision string, body store.Body, keys *signed.Keys) reading {
+	r := reading{revision: revision, keys: keys}
+	var bundle []byte
+	if bundle, r.err = body.Unpack(signed.MaxBytes); r.err == nil {
+		r.index, r.err = keys.Open(bundle)
+	}
+	return r
+}
+
+// accept puts latest in force. It is asked at every check, since the future arrives.
+func (f *Follower) accept() error {
+	if f.latest.err != nil {
+		return f.refusal(f.latest.err)
+	}
+	if f.latest.index != f.newest.index {
+		record, err := f.record.Accept(f.latest.index, f.Bucket, time.Now())
+		if err != nil {
+			return f.refusal(err)
+		}
+		f.record, f.newest = record, f.latest
+	}
+	f.keyRemoved = false
+	return nil
+}
+
+func (f *Follower) refusal(why error) error {
+	return fmt.Errorf("%w at %s/%s: %w", ErrRefused, f.Bucket, signed.ObjectName, why)
+}

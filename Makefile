@@ -3,6 +3,7 @@ SEED ?= 0
 FUZZTIME ?= 1m
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 DIR ?= config/samples/bucket
+SANDBOX_ENV ?= bin/sandbox.env
 
 # disable_grpc_modules leaves out Cloud Storage's gRPC transport, which is not used.
 GO_STATIC = CGO_ENABLED=0 go
@@ -19,15 +20,15 @@ build: ## Build the programs into bin/.
 
 test: control-plane ## Run every test, with the race detector.
 	go build -race ./...
-	@# One package at a time, since several start an API server.
-	go test -race -p=1 -count=1 -timeout=40m ./...
+	@# Several packages start API servers, and a scenario spends half of its time waiting.
+	GORACE=atexit_sleep_ms=0 go test -race -p=2 -parallel=3 -count=1 -timeout=40m ./...
 
 demo: control-plane ## Show the operator at work on a local API server.
 	@$(GO_STATIC) run $(TAGS) ./test/demo
 
 sandbox: control-plane ## Keep a local cluster up, with DIR as its bucket.
 	@$(GO_STATIC) build $(TAGS) -o bin/test/ ./test/sandbox
-	@exec bin/test/sandbox "$(DIR)"
+	@exec bin/test/sandbox "$(DIR)" "$(SANDBOX_ENV)"
 
 soak: control-plane ## Run the fault model for 10,000 steps, then show that it catches broken rules. SEED repeats a run.
 	$(GO_STATIC) test $(TAGS) -count=1 -timeout=2h -v ./test/model -steps=10000 -seed=$(SEED) -mutants
@@ -39,7 +40,7 @@ fuzz: ## Fuzz the path matcher and the file decoder.
 bench: control-plane ## Measure on Linux, beside the peers in FLUX_DIR, KYVERNO_DIR and GATEKEEPER_DIR. CASES is a pattern that picks cases.
 	@$(GO_STATIC) run $(TAGS) ./test/bench -cases='$(CASES)'
 
-dist: ## Write the programs, the packaged chart, install.yaml and checksums into dist/.
+dist: ## Write the programs, the packaged chart, manifests and checksums into dist/.
 	hack/dist.sh "$(VERSION)" $(PLATFORMS)
 
 lint: ## Run go vet, golangci-lint and actionlint.

@@ -192,6 +192,9 @@ func (c *Controller) settle() {
 	c.dueNames = sets.New[string]()
 
 	c.lookAgain(work.Buckets, now)
+	for _, bucket := range work.Indexes {
+		c.checkIndex(bucket, now)
+	}
 	c.lookOutIfDue(now)
 	owners := c.dueOwners.Insert(work.Owners...)
 	c.dueOwners = sets.New[string]()

@@ -2,7 +2,6 @@ package controllers
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -112,7 +111,7 @@ func (c *Controller) checked(x *indexSchedule, state trust.State) {
 	c.ledger.SetIndex(bucket, state, x.latest.began, now)
 	x.state, x.running = state, false
 	close(x.latest.done)
-	c.prove(x)
+	unproven := c.prove(x)
 
 	if next := x.next; next != nil {
 		x.next, next.began = nil, now
@@ -120,7 +119,7 @@ func (c *Controller) checked(x *indexSchedule, state trust.State) {
 		return
 	}
 	wait := c.options.PollInterval
-	if state.Err == nil && state.Unrecorded == nil {
+	if state.Err == nil && state.Unrecorded == nil && !unproven {
 		x.retry = 0
 	} else {
 		x.retry = min(max(2*x.retry, firstRetry), wait)
@@ -129,16 +128,26 @@ func (c *Controller) checked(x *indexSchedule, state trust.State) {
 	c.wakeAt(&x.alarm, x.latest.began.Add(wait), func() { c.checkIndex(bucket, time.Now()) })
 }
 
-// awaitIndex keeps a listing back until its bucket's index is as new as it needs, so that files and an
-// index that were uploaded together are judged together. check is the one begun for the scan, if any.
-func (c *Controller) awaitIndex(ctx context.Context, request scan.Request, began time.Time, check *indexCheck, listing scan.Listing, deliver func(scan.Listing)) {
-	if check == nil {
-		c.call(func() {
-			if !c.ledger.VouchesFor(request.Bucket, listing) {
-				check = c.checkIndex(request.Bucket, began)
-			}
-		})
+// checkFor returns the check whose result must come before a scan's listing, or nil. So files
+// and an index that were uploaded together are judged together. It runs in the scan's goroutine.
+func (c *Controller) checkFor(s *synchronizer, running *runningScan, bucket store.Bucket, listing scan.Listing) *indexCheck {
+	found := make(chan *indexCheck, 1)
+	c.post(func() {
+		if running.check == nil && s.running == running && !c.ledger.Agrees(s.owner, listing) {
+			running.check = c.checkIndex(bucket, s.began)
+		}
+		found <- running.check
+	})
+	select {
+	case check := <-found:
+		return check
+	case <-c.stopped:
+		return nil
 	}
+}
+
+// await returns once the check is done. If that takes long, it passes the listing on as an interim one meanwhile.
+func (check *indexCheck) await(ctx context.Context, listing scan.Listing, deliver func(scan.Listing)) {
 	if check == nil {
 		return
 	}
@@ -155,15 +164,13 @@ func (c *Controller) awaitIndex(ctx context.Context, request scan.Request, began
 	}
 }
 
-// prove reads files that no synchronizer will, to learn the SHA-256 of allowlists that were installed without one.
-func (c *Controller) prove(x *indexSchedule) {
-	if x.proving {
-		return
+// prove reads the files of allowlists that were installed without a SHA-256, and reports whether there are any.
+func (c *Controller) prove(x *indexSchedule) (remain bool) {
+	requests, remain := c.ledger.Unproven(x.follower.Bucket)
+	if x.proving || len(requests) == 0 {
+		return remain
 	}
-	requests := c.ledger.Unproven(x.follower.Bucket)
-	if x.proving = len(requests) > 0; !x.proving {
-		return
-	}
+	x.proving = true
 	c.tasks.Go(func() {
 		for _, request := range requests {
 			c.scanner.Scan(c.ctx, request, func(listing scan.Listing) {
@@ -172,17 +179,18 @@ func (c *Controller) prove(x *indexSchedule) {
 		}
 		c.post(func() { x.proving = false })
 	})
+	return true
 }
 
 func (c *Controller) tellOfIndex(bucket store.Bucket, before, state trust.State) {
-	refused := errors.Is(state.Err, trust.ErrRefused)
+	refused := state.Err != nil && !store.IsOutage(state.Err)
 	// An outage leaves open whether the index is good.
 	if refused {
 		indexRefused.WithLabelValues(string(bucket)).Set(1)
 	} else if state.Err == nil {
 		indexRefused.WithLabelValues(string(bucket)).Set(0)
 	}
-	if refused && (before.Err == nil || before.Err.Error() != state.Err.Error()) {
+	if refused && state != before {
 		c.log.Info("Refused the index", "bucket", bucket, "detail", text.Printable(state.Err.Error()))
 	}
 	if state.Index != nil && state.Index != before.Index {

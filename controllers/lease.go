@@ -72,7 +72,8 @@ func NewLease(config *rest.Config, namespace string) (*Lease, error) {
 // Get implements resourcelock.Interface.
 func (l *Lease) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
 	record, raw, err := l.LeaseLock.Get(ctx)
-	if apierrors.IsNotFound(err) || (err == nil && record.HolderIdentity != l.Identity()) {
+	heldByAnother := err == nil && record.HolderIdentity != l.Identity()
+	if heldByAnother || apierrors.IsNotFound(err) {
 		l.lose()
 	}
 	return record, raw, err

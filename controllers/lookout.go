@@ -30,7 +30,8 @@ type lookout struct {
 // ask notes a request. The looks before it no longer count after a quiet spell, nor for a
 // namespace that is new to asking: one team's stuck pods must not hold up another's release.
 func (l *lookout) ask(now time.Time, newcomer bool) {
-	if wasQuiet := !l.wanted && now.After(l.last.Add(2*l.spacing)); wasQuiet || newcomer {
+	wasQuiet := !l.wanted && now.After(l.last.Add(2*l.spacing))
+	if wasQuiet || newcomer {
 		l.spacing = 0
 	}
 	l.wanted = true

@@ -2,6 +2,7 @@ package controllers
 
 import (
 	"context"
+	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -38,6 +39,10 @@ var (
 		"Files in the synchronizer's status, by phase.", []string{"synchronizer", "phase"}, nil)
 	lastSuccessDesc = prometheus.NewDesc("allowlistsync_synchronizer_last_success_timestamp_seconds",
 		"When all of the synchronizer's installed files were last known to be current.", []string{"synchronizer"}, nil)
+	removalsDesc = prometheus.NewDesc("allowlistsync_synchronizer_pending_removals",
+		"Allowlists of the synchronizer that have been withdrawn and are still in force.", []string{"synchronizer"}, nil)
+	removalDeadlineDesc = prometheus.NewDesc("allowlistsync_synchronizer_removal_deadline_timestamp_seconds",
+		"The first deadline among those, if there are any.", []string{"synchronizer"}, nil)
 	expiryDesc = prometheus.NewDesc("allowlistsync_allowlist_expiry_timestamp_seconds",
 		"When an installed allowlist stops admitting pods, if it has an expiry.", []string{"allowlist"}, nil)
 )
@@ -52,6 +57,8 @@ func (statusCollector) Describe(descs chan<- *prometheus.Desc) {
 	descs <- readyDesc
 	descs <- filesDesc
 	descs <- lastSuccessDesc
+	descs <- removalsDesc
+	descs <- removalDeadlineDesc
 	descs <- expiryDesc
 }
 
@@ -91,12 +98,19 @@ func (c statusCollector) collectSynchronizers(samples chan<- prometheus.Metric) 
 		var lastSuccess *metav1.Time
 		for _, entry := range object.Status.ManagedAllowlistStatus {
 			files[entry.Phase]++
-			if entry.Phase != v1.PhaseFailed && (lastSuccess == nil || entry.LastSuccessfulSync.Before(lastSuccess)) {
+			oldestSoFar := lastSuccess == nil || entry.LastSuccessfulSync.Before(lastSuccess)
+			if oldestSoFar && entry.Phase != v1.PhaseFailed {
 				lastSuccess = entry.LastSuccessfulSync
 			}
 		}
 		for _, phase := range []v1.Phase{v1.PhaseInstalled, v1.PhaseStale, v1.PhaseFailed} {
 			gauge(filesDesc, files[phase], string(phase))
+		}
+		removals := object.Status.PendingRemovals
+		gauge(removalsDesc, int64(len(removals)))
+		if len(removals) > 0 {
+			first := slices.MinFunc(removals, func(a, b v1.PendingRemoval) int { return a.Deadline.Compare(b.Deadline.Time) })
+			gauge(removalDeadlineDesc, first.Deadline.Unix())
 		}
 		if object.Ready() {
 			gauge(readyDesc, 1)

@@ -38,6 +38,7 @@ func (r *records) Load(ctx context.Context, bucket store.Bucket) (signed.Record,
 	defer r.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
+	r.known = nil
 	return r.load(ctx, bucket)
 }
 

@@ -88,7 +88,8 @@ func (c *Controller) report(s *synchronizer, now time.Time) (wake time.Time) {
 
 // holdBack reports whether it is too early for a status, and until when. Zero means until there is news.
 func (r *reporter) holdBack(progress ledger.Progress, storedReady bool, now time.Time) (until time.Time, held bool) {
-	if !progress.Heard || (progress.Working && !storedReady) {
+	stillGettingReady := progress.Working && !storedReady
+	if !progress.Heard || stillGettingReady {
 		// Nothing untrue is stored, and the result is still to come.
 		return time.Time{}, true
 	}

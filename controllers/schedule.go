@@ -41,6 +41,8 @@ type runningScan struct {
 	// extra is set if only the ledger asked for it. Unless that finds something, it costs no status write.
 	extra   bool
 	stalled bool
+	// check is that of the index, if one was begun for this scan.
+	check *indexCheck
 }
 
 func (s *schedule) abandonScan() {
@@ -105,16 +107,14 @@ func (c *Controller) startScan(s *synchronizer, running *runningScan) {
 		s.due = time.Time{}
 	}
 	request := c.ledger.Begin(s.owner, s.began)
-	began := s.began
 	// A mere poll leaves the index to its own schedule, so that it costs one request for the bucket.
-	var check *indexCheck
 	if isPoll := !s.attempt.At.IsZero() && running.request == s.attempt.Request; !isPoll {
-		check = c.checkIndex(request.Bucket, began)
+		running.check = c.checkIndex(request.Bucket, s.began)
 	}
 	deliver := func(listing scan.Listing) {
 		c.call(func() {
 			if s.running == running {
-				c.scanned(s, request.Bucket, listing)
+				c.scanned(s, listing)
 			}
 		})
 	}
@@ -122,14 +122,14 @@ func (c *Controller) startScan(s *synchronizer, running *runningScan) {
 		defer cancel()
 		c.scanner.Scan(ctx, request, func(listing scan.Listing) {
 			if c.options.TrustedKeys != nil && !listing.Interim {
-				c.awaitIndex(ctx, request, began, check, listing, deliver)
+				c.checkFor(s, running, request.Bucket, listing).await(ctx, listing, deliver)
 			}
 			deliver(listing)
 		})
 	})
 }
 
-func (c *Controller) scanned(s *synchronizer, bucket store.Bucket, listing scan.Listing) {
+func (c *Controller) scanned(s *synchronizer, listing scan.Listing) {
 	now, running := time.Now(), s.running
 	receipt := c.ledger.Commit(s.owner, listing, now)
 	running.extra = running.extra && !receipt.Changed
@@ -146,7 +146,7 @@ func (c *Controller) scanned(s *synchronizer, bucket store.Bucket, listing scan.
 	switch {
 	case receipt.Overtaken:
 		wait = 0
-	case succeeded(listing) && c.ledger.VouchesFor(bucket, listing):
+	case succeeded(listing) && c.ledger.Agrees(s.owner, listing) && !c.ledger.Awaits(s.owner):
 		s.retry = 0
 	default:
 		s.retry = min(max(2*s.retry, firstRetry), wait)

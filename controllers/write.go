@@ -198,7 +198,8 @@ func (c *Controller) carryOut(ctx context.Context, name string, r request) (o ou
 	o.stored, o.err = c.api.send(ctx, name, r.Step)
 	wasBehind := apierrors.IsConflict(o.err) || apierrors.IsNotFound(o.err)
 	// A create has no precondition by which a lost answer would show later.
-	if wasBehind || (o.err != nil && r.Verb == plan.Create) {
+	createFailed := o.err != nil && r.Verb == plan.Create
+	if wasBehind || createFailed {
 		o.reading, _ = c.api.read(ctx, name)
 	}
 	return o

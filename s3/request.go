@@ -73,7 +73,8 @@ func (c *Client) explain(request store.Request, err error) error {
 	}
 	refusal := request.Refusal(answer.StatusCode, message)
 	c.interpret(refusal, code, request)
-	if notWelcome := errors.Is(refusal, store.ErrCredentials) || errors.Is(refusal, store.ErrDenied); notWelcome && c.credentials != nil {
+	notWelcome := errors.Is(refusal, store.ErrCredentials) || errors.Is(refusal, store.ErrDenied)
+	if notWelcome && c.credentials != nil {
 		c.credentials.forget()
 	}
 	return refusal

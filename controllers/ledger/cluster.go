@@ -46,10 +46,11 @@ func (l *Ledger) Observe(name string, in *plan.Installed, now time.Time) {
 	n := l.name(name)
 	n.Installed = in
 	l.changedNames.Insert(name)
+	ours := in != nil && in.Marked
 	switch {
 	case in == nil && n.Claim != nil:
 		// The claim stands, or refresh drops it.
-	case n.Claim == nil && (in == nil || !in.Marked):
+	case n.Claim == nil && !ours:
 		l.contest(n)
 	case n.Claim == nil:
 		// It may be the late echo of something revoked, so it is no copy to restore from.
@@ -57,7 +58,7 @@ func (l *Ledger) Observe(name string, in *plan.Installed, now time.Time) {
 		for _, owner := range l.Selecting(in.File.Bucket, string(in.File.Path)) {
 			l.requestScan(l.accounts[owner], now)
 		}
-	case in.Marked:
+	case ours:
 		n.UID = in.UID
 	case in.UID != n.UID:
 		// Somebody else's allowlist has the name.

@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -12,6 +11,14 @@ import (
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
 	"github.com/allowlistsync/allowlistsync/internal/store"
 )
+
+// An upload of a changed file and its index, with the index first, goes like this:
+//
+//  1. SetIndex finds that the index no longer lists the installed version, so its allowlists are
+//     withdrawn. compare notes the path as Awaited, which makes their removal wait.
+//  2. The synchronizers that select the path scan, and report nothing until they have.
+//  3. While the removal waits, chase has them and the index looked at about every second.
+//  4. The file arrives, and its new version takes over the names.
 
 // RequireIndex has a bucket's files installed only as its index allows. It comes before anything else is recorded.
 func (l *Ledger) RequireIndex(bucket store.Bucket) {
@@ -25,9 +32,10 @@ func (l *Ledger) RequireIndex(bucket store.Bucket) {
 func (l *Ledger) SetIndex(bucket store.Bucket, state trust.State, began, now time.Time) {
 	signing := l.world.Signing[bucket]
 	before := signing.State
-	if signing.State = state; before == state {
+	if before == state {
 		return
 	}
+	signing.State = state
 	for owner, a := range l.accounts {
 		if a.Spec.Bucket == bucket {
 			l.changedOwners.Insert(owner)
@@ -35,7 +43,7 @@ func (l *Ledger) SetIndex(bucket store.Bucket, state trust.State, began, now tim
 	}
 	for source, f := range l.world.Files {
 		if source.Bucket == bucket {
-			l.vouchAgain(f)
+			l.judgeAgain(f)
 		}
 	}
 	l.review()
@@ -48,16 +56,18 @@ func (l *Ledger) SetIndex(bucket store.Bucket, state trust.State, began, now tim
 			l.compare(allowlist.Source{Bucket: bucket, Path: allowlist.Path(path)})
 		}
 	}
-	// A scan that began together with the check will do.
 	for _, a := range l.selectingAny(bucket, signing.Awaited, signing.Unsigned) {
-		a.indexAt = began.Add(-time.Nanosecond)
-		l.requestScan(a, a.indexAt)
+		// A scan that began together with the check will do.
+		if a.began.Before(began) {
+			l.requestScan(a, began)
+		}
+		a.indexAt = began
 	}
 	l.chasedAt[bucket] = now
 }
 
-// vouchAgain follows up a change of the index for one file.
-func (l *Ledger) vouchAgain(f *plan.File) {
+// judgeAgain follows up a change of the index for one file.
+func (l *Ledger) judgeAgain(f *plan.File) {
 	unvouched := l.world.Vouch(f.Source, f.Read)
 	wasInForce := f.Read != nil && f.Read.Valid() && f.Unvouched == nil && f.Conflict == nil
 	if wasInForce && unvouched == nil {
@@ -90,6 +100,19 @@ func (l *Ledger) compare(source allowlist.Source) {
 	}
 }
 
+// compareSelected does so for the files that the index lists at a new spec's paths.
+func (l *Ledger) compareSelected(a *account) {
+	signing, readable := l.world.Signing[a.Spec.Bucket], allowlist.Sources(a.readable())
+	if signing == nil || signing.Index == nil {
+		return
+	}
+	for path := range signing.Index.Files {
+		if source := (allowlist.Source{Bucket: a.Spec.Bucket, Path: allowlist.Path(path)}); readable.Allow(source) {
+			l.compare(source)
+		}
+	}
+}
+
 func (l *Ledger) selectingAny(bucket store.Bucket, paths ...sets.Set[allowlist.Path]) map[string]*account {
 	accounts := map[string]*account{}
 	for _, set := range paths {
@@ -102,74 +125,44 @@ func (l *Ledger) selectingAny(bucket store.Bucket, paths ...sets.Set[allowlist.P
 	return accounts
 }
 
-// chase keeps a bucket's readers looking while a removal waits for the other half of an
-// upload. Their own retries back off, and would miss what arrives late in the wait.
+// chase keeps a bucket's files and index under watch while a removal waits for the other half of an
+// upload. The usual retries back off, and would miss what arrives late in the wait.
 func (l *Ledger) chase(bucket store.Bucket, now time.Time) {
 	if now.Sub(l.chasedAt[bucket]) < reviewInterval/2 {
 		return
 	}
 	l.chasedAt[bucket] = now
+	l.dueIndexes.Insert(bucket)
 	signing := l.world.Signing[bucket]
 	for _, a := range l.selectingAny(bucket, signing.Awaited, signing.Unsigned) {
 		l.requestScan(a, now.Add(-reviewInterval/2))
 	}
 }
 
-// VouchesFor reports whether nothing in a listing is held back by the bucket's index.
-func (l *Ledger) VouchesFor(bucket store.Bucket, listing scan.Listing) bool {
-	if l.world.Signing[bucket] == nil {
+// Awaits reports whether a synchronizer lacks a file that the index lists, as it lists it.
+func (l *Ledger) Awaits(owner string) bool {
+	bucket := l.accounts[owner].Spec.Bucket
+	signing := l.world.Signing[bucket]
+	return signing != nil && l.selectingAny(bucket, signing.Awaited)[owner] != nil
+}
+
+// Agrees reports whether a synchronizer's listing is what the bucket's index leads one to expect. If
+// it is not, the index may be newer than the one in force. One that is failing has retries of its own.
+func (l *Ledger) Agrees(owner string, listing scan.Listing) bool {
+	a := l.accounts[owner]
+	signing := l.world.Signing[a.Spec.Bucket]
+	if signing == nil || signing.Err != nil {
 		return true
 	}
 	for name, read := range listing.Files {
-		if l.world.Vouch(allowlist.Source{Bucket: bucket, Path: allowlist.Path(name)}, &read) != nil {
+		if sum := read.SHA256(); sum != "" && !signing.Index.Lists(name, sum) {
+			return false
+		}
+	}
+	for f := range a.Files {
+		if listing.Lacks(string(f.Source.Path)) {
 			return false
 		}
 	}
 	return true
-}
-
-// Unproven returns the requests that Prove needs. An allowlist from an older release bears
-// no SHA-256, and a suspended synchronizer does not read its file to find that out.
-func (l *Ledger) Unproven(bucket store.Bucket) (requests []scan.Request) {
-	var paths []allowlist.Path
-	for source, f := range l.world.Files {
-		if source.Bucket == bucket && l.isUnproven(f) {
-			paths = append(paths, source.Path)
-		}
-	}
-	for chunk := range slices.Chunk(paths, allowlist.MaxPaths) {
-		requests = append(requests, scan.Request{Bucket: bucket, Paths: chunk, Held: len(chunk)})
-	}
-	return requests
-}
-
-func (l *Ledger) isUnproven(f *plan.File) bool {
-	for name := range f.Claimed {
-		if l.world.Names[name].Claim.SHA256 == "" {
-			path := string(f.Source.Path)
-			return l.world.Signing[f.Source.Bucket].HasPath(path) && len(l.Selecting(f.Source.Bucket, path)) == 0
-		}
-	}
-	return false
-}
-
-// Prove gives a file's SHA-256 to those of its allowlists that have none and are just as it defines them. It installs nothing.
-func (l *Ledger) Prove(bucket store.Bucket, listing scan.Listing) {
-	for path, read := range listing.Files {
-		f := l.world.Files[allowlist.Source{Bucket: bucket, Path: allowlist.Path(path)}]
-		if f == nil || !read.Valid() || l.world.Vouch(f.Source, &read) != nil {
-			continue
-		}
-		for _, d := range read.Content.Definitions {
-			if !f.Claimed.Has(d.Name) {
-				continue
-			}
-			claim := *l.world.Names[d.Name].Claim
-			if claim.SHA256 == "" && claim.Definition != nil && claim.Definition.Digest == d.Digest {
-				claim.SHA256 = read.SHA256()
-				l.setClaim(d.Name, &claim)
-				l.changedFiles.Insert(f)
-			}
-		}
-	}
 }

@@ -2,7 +2,7 @@
 // and what the cluster holds, and has package plan decide again on just the part
 // that each change touches. It does no I/O.
 //
-// specs.go, listings.go, index.go and cluster.go record; settle.go applies the decisions.
+// specs.go, listings.go, index.go, proof.go and cluster.go record; settle.go applies the decisions.
 package ledger
 
 import (
@@ -45,8 +45,9 @@ type Ledger struct {
 	changedFiles sets.Set[*plan.File]
 	changedNames sets.Set[string]
 	reviewAt     time.Time
-	// changedOwners is what it will pass on.
+	// changedOwners and dueIndexes are what it will pass on.
 	changedOwners sets.Set[string]
+	dueIndexes    sets.Set[store.Bucket]
 }
 
 // account is a synchronizer with its scans and its outstanding work.
@@ -62,7 +63,7 @@ type account struct {
 type scans struct {
 	// began is when the latest began. Another is wanted if that was not after scanAfter.
 	began, scanAfter time.Time
-	// indexAt is the time after which one must begin for its listing to go with the index in force.
+	// indexAt is the earliest that one may have begun for its listing to go with the index in force.
 	indexAt time.Time
 	// overtaken names the files that another scan saw change during this one. It is nil between scans.
 	overtaken sets.Set[allowlist.Path]
@@ -91,6 +92,7 @@ func New(config plan.Config, cache Cache) *Ledger {
 		changedFiles:  sets.New[*plan.File](),
 		changedNames:  sets.New[string](),
 		changedOwners: sets.New[string](),
+		dueIndexes:    sets.New[store.Bucket](),
 	}
 }
 
@@ -133,11 +135,18 @@ func (l *Ledger) Progress(owner string) Progress {
 }
 
 func (l *Ledger) heard(a *account) bool {
-	if !a.Spec.Suspended {
-		return a.Tried.After(a.indexAt) || a.Silent
-	}
 	signing := l.world.Signing[a.Spec.Bucket]
-	return signing == nil || !errors.Is(signing.Err, trust.ErrUnchecked)
+	switch {
+	case signing == nil:
+		return a.Spec.Suspended || !a.Tried.IsZero()
+	case a.Spec.Suspended:
+		return !errors.Is(signing.Err, trust.ErrUnchecked)
+	case a.waiting > 0:
+		// Only its status keeps a revocation across a restart, so no scan may put that off.
+		return true
+	}
+	listedForIndex := !a.Tried.IsZero() && !a.Tried.Before(a.indexAt)
+	return listedForIndex || a.Silent
 }
 
 func (l *Ledger) file(source allowlist.Source) *plan.File {

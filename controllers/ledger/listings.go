@@ -146,9 +146,11 @@ func (c *commit) found(source allowlist.Source, read scan.File) {
 		c.changedFiles.Insert(f)
 	}
 	sameRevision := f != nil && f.Read != nil && f.Read.Revision == read.Revision
-	addsNothing := read.Content == nil || (sameRevision && read.Content == f.Read.Content)
-	if sameRevision && f.Read.Content != nil && addsNothing {
-		return
+	if alreadyRead := sameRevision && f.Read.Content != nil; alreadyRead {
+		// A failed download, or the same content, adds nothing.
+		if read.Content == nil || read.Content == f.Read.Content {
+			return
+		}
 	}
 	if !sameRevision && !c.mayChange(source) {
 		return

@@ -21,6 +21,8 @@ type Work struct {
 	Names, Owners []string
 	// Buckets have given evidence for a removal, and need LookAgain.
 	Buckets []store.Bucket
+	// Indexes are those of the buckets in the middle of an upload, and need a check.
+	Indexes []store.Bucket
 	// SettleAt is when Settle must be called even if nothing changes, or zero.
 	SettleAt time.Time
 }
@@ -41,6 +43,7 @@ func (l *Ledger) Settle(now time.Time) Work {
 			l.reviewRemovals(now)
 		default:
 			work := Work{Names: sets.List(names), Owners: drain(&l.changedOwners).UnsortedList(), Buckets: buckets.UnsortedList()}
+			work.Indexes = drain(&l.dueIndexes).UnsortedList()
 			if len(l.waiting) > 0 {
 				work.SettleAt = l.reviewAt
 			}

@@ -35,6 +35,7 @@ func (l *Ledger) SetSpec(owner string, spec plan.Spec) {
 		clear(a.Lost)
 	}
 	l.index(a)
+	l.compareSelected(a)
 	l.reconsider(a)
 }
 

@@ -123,7 +123,7 @@ func (a *assigner) set(name string, claim *Claim) {
 }
 
 func (c *Claim) equal(other *Claim) bool {
-	return other != nil && c.File == other.File && c.Revision == other.Revision && c.SHA256 == other.SHA256 &&
+	return other != nil && c.File == other.File && c.Revision == other.Revision && c.SHA256 == other.SHA256 && c.Unprovable == other.Unprovable &&
 		c.Definition == other.Definition && c.Withdrawal == other.Withdrawal && slices.Equal(c.Owners, other.Owners)
 }
 

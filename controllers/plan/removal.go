@@ -22,10 +22,10 @@ const (
 )
 
 // Revokes reports whether the evidence came from the publisher, not from a spec or a flag.
-func (e Evidence) Revokes() bool { return e != NotSelected && e != NotAllowed }
+func (e Evidence) Revokes() bool { return e.FromBucket() || e == NotSigned }
 
 // FromBucket reports whether it came from a listing. That says nothing of other paths, as an index does.
-func (e Evidence) FromBucket() bool { return e.Revokes() && e != NotSigned }
+func (e Evidence) FromBucket() bool { return e == NotDefined || e == FileGone || e == Remembered }
 
 // Withdrawal is the decision that an allowlist goes. It never changes.
 type Withdrawal struct {
@@ -64,7 +64,8 @@ func Wait(w *World, claim *Claim, now time.Time) string {
 	// The first by name, so that the reason does not change at random.
 	awaited := ""
 	for owner, s := range w.Synchronizers {
-		if (awaited == "" || owner < awaited) && s.hasYetToList(claim, now.Add(-w.RemovalDeadline)) {
+		comesFirst := awaited == "" || owner < awaited
+		if comesFirst && s.hasYetToList(claim, now.Add(-w.RemovalDeadline)) {
 			awaited = owner
 		}
 	}

@@ -79,10 +79,15 @@ func Report(w *World, s *Synchronizer) Facts {
 		}
 	}
 	matched := s.Matched()
+	for _, path := range w.withheld(s) {
+		facts.Files = append(facts.Files, FileFacts{Path: string(path), Phase: v1.PhaseFailed, Err: errWithheld, BucketErr: errWithheld})
+		matched.Insert(slices.Collect(allowlist.Selecting(string(path)))...)
+	}
 	for path, state := range s.Paths {
 		// A failed wildcard may hide files, even if other paths vouch for those known below it.
 		mayHideFiles := state.Err != nil && path.IsWildcard() && !told.Has(path)
-		if mayHideFiles || (!matched.Has(path) && !s.Lost.Has(path)) {
+		hasNoEntry := !matched.Has(path) && !s.Lost.Has(path)
+		if mayHideFiles || hasNoEntry {
 			err := cmp.Or(state.Err, s.nothingAt(path))
 			facts.Files = append(facts.Files, FileFacts{Path: string(path), Phase: v1.PhaseFailed, Err: err, BucketErr: err, Unmatched: state.Err == nil})
 		}

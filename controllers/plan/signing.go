@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"errors"
+
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/allowlistsync/allowlistsync/controllers/scan"
@@ -10,6 +12,8 @@ import (
 
 // Signing is a bucket's index, and where the files that synchronizers select disagree
 // with it. They do in the middle of every upload, since no store writes two objects at once.
+//
+// Both sets go by the index in force, also while Err keeps anything from being installed.
 type Signing struct {
 	trust.State
 	// Awaited are the paths that the index lists, and that have not been read with that content.
@@ -28,10 +32,43 @@ func (w *World) Vouch(file allowlist.Source, read *scan.File) error {
 	return signing.Vouch(string(file.Path), read.SHA256())
 }
 
+// errWithheld is the error of a file that the index lists and the bucket lacks.
+var errWithheld = errors.New("the index lists this file, but the bucket lacks it; upload it, or sign an index without it")
+
+// withheld returns the files that a complete listing of a synchronizer's paths should have had.
+// Without them it is not Ready, or whoever deleted one would leave its gates open.
+func (w *World) withheld(s *Synchronizer) (paths []allowlist.Path) {
+	signing := w.Signing[s.Spec.Bucket]
+	if signing == nil || !s.Active() {
+		return nil
+	}
+	for path := range signing.Awaited {
+		if s.Files.Has(w.Files[allowlist.Source{Bucket: s.Spec.Bucket, Path: path}]) {
+			continue
+		}
+		for selecting := range allowlist.Selecting(string(path)) {
+			if s.follows(selecting) {
+				paths = append(paths, path)
+				break
+			}
+		}
+	}
+	return paths
+}
+
+// Unproven reports whether a claim has yet to be compared with the file that the index lists at its path.
+func (w *World) Unproven(claim *Claim) bool {
+	signing := w.Signing[claim.File.Bucket]
+	if signing == nil || claim.SHA256 != "" || claim.Unprovable {
+		return false
+	}
+	return signing.HasPath(string(claim.File.Path))
+}
+
 // disowned reports whether the index in force is evidence against a claim.
 func (w *World) disowned(claim *Claim) bool {
 	signing := w.Signing[claim.File.Bucket]
-	return signing != nil && signing.Disowns(string(claim.File.Path), claim.SHA256)
+	return signing != nil && !w.Unproven(claim) && signing.Disowns(string(claim.File.Path), claim.SHA256)
 }
 
 // MidUpload says why the other half of an upload may yet bring a withdrawn allowlist's successor, or is empty.
@@ -42,8 +79,8 @@ func (w *World) MidUpload(claim *Claim) string {
 		return ""
 	case signing.KeyRemoved:
 		return "an index by another key may be on its way"
-	case claim.SHA256 == "" && signing.HasPath(string(claim.File.Path)):
-		return "it has yet to be compared with the file that the index lists"
+	case w.disowned(claim) && signing.Err != nil:
+		return "nothing can be installed until the index is valid again"
 	case w.disowned(claim) && len(signing.Awaited) > 0:
 		return "the index lists a file that has yet to arrive"
 	case !w.disowned(claim) && len(signing.Unsigned) > 0:

@@ -81,7 +81,8 @@ type PathState struct {
 // WithSpec returns s with a new spec, of which nothing has been read yet.
 func (s Synchronizer) WithSpec(spec Spec, config Config) Synchronizer {
 	next := Synchronizer{Owner: s.Owner, Spec: spec, Paths: make(map[allowlist.Path]PathState, len(spec.Paths)), Holdings: s.Holdings}
-	next.followsFlag = spec.DefaultBucket && (s.Paths == nil || s.followsFlag)
+	neverNamedABucket := s.Paths == nil || s.followsFlag
+	next.followsFlag = spec.DefaultBucket && neverNamedABucket
 	for _, path := range spec.Paths {
 		state := s.inherit(path, spec)
 		if err := config.refusal(allowlist.Source{Bucket: spec.Bucket, Path: path}); err != nil {

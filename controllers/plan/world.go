@@ -106,6 +106,8 @@ type Claim struct {
 	Revision string
 	// SHA256 is that of the revision. It is empty for an allowlist from a release that did not record it.
 	SHA256 string
+	// Unprovable is set once the file of such an allowlist has been sought, and is not what is installed.
+	Unprovable bool
 	// Definition is nil if no good copy is at hand.
 	Definition *allowlist.Definition
 	// Owners are the file's Holders, or the last that it had.

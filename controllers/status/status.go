@@ -193,7 +193,8 @@ func Problem(entry v1.ManagedAllowlistStatus) string {
 func progressDeadline(sync *v1.AllowlistSynchronizer, now time.Time) *metav1.Time {
 	sameSpec, deadline := sync.Status.ObservedGeneration == sync.Generation, sync.Status.ProgressDeadline
 	resumed := !sync.Suspended() && meta.IsStatusConditionTrue(sync.Status.Conditions, v1.ConditionSuspended)
-	if sameSpec && (deadline == nil || !resumed) {
+	startsAnew := resumed && deadline != nil
+	if sameSpec && !startsAnew {
 		return deadline
 	}
 	return seconds(now.Add(progressPeriod))

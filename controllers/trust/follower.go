@@ -30,12 +30,17 @@ type Follower struct {
 	// Timeout bounds the requests of one check to the bucket.
 	Timeout time.Duration
 
-	// record is that of the newest index accepted, and saved the one in Records. Both are valid once loaded is set.
-	record, saved signed.Record
-	loaded        bool
-	keyRemoved    bool
-	// latest is what the bucket held when it was last read, and newest the last of those that was accepted.
+	// record is that of the newest index accepted, by this run or another. It is valid once loaded is set, and never goes back in time.
+	record signed.Record
+	loaded bool
+	// unsaved is set while saving it fails.
+	unsaved bool
+	// keyRemoved is set while none of the record's keys is trusted.
+	keyRemoved bool
+	// latest is what the bucket held when it was last read. newest is the last of those that was accepted, unless the record is of a later one.
 	latest, newest reading
+	// lastErr is the Err of the previous check.
+	lastErr error
 }
 
 // reading is one revision of the bundle, opened with some keys.
@@ -46,36 +51,51 @@ type reading struct {
 	err      error
 }
 
-// Check costs one request unless the index or the keys have changed.
+// Check costs the bucket one request unless the index or the keys have changed. If nothing has, the State equals the last.
 func (f *Follower) Check(ctx context.Context) State {
-	state := State{Err: f.update(ctx)}
-	if state.KeyRemoved = f.keyRemoved; !f.keyRemoved {
+	// It is read every time, since it may have been deleted, or restored from a backup.
+	stored, err := f.Records.Load(ctx, f.Bucket)
+	switch {
+	case err == nil:
+		f.takeUp(stored)
+	case f.loaded:
+		stored = f.record
+	default:
+		return State{Err: fmt.Errorf("cannot load the time of the newest index accepted: %w", err)}
+	}
+	if err := f.update(ctx); fmt.Sprint(err) != fmt.Sprint(f.lastErr) {
+		f.lastErr = err
+	}
+	state := State{Err: f.lastErr, KeyRemoved: f.keyRemoved}
+	if !f.keyRemoved {
 		state.Index, state.Revision = f.newest.index, f.newest.revision
 	}
 	// This comes before anything is installed or removed. If it fails, those still go ahead: a revocation must not wait.
-	if !f.saved.Equal(f.record) {
-		if err := f.Records.Save(ctx, f.Bucket, f.record); err != nil {
+	if f.unsaved || !stored.Equal(f.record) {
+		err := f.Records.Save(ctx, f.Bucket, f.record)
+		f.unsaved = err != nil
+		if f.unsaved {
 			state.Unrecorded = fmt.Errorf("cannot record the index's time, so after a restart an older one would pass: %w", err)
-		} else {
-			f.saved = f.record
 		}
 	}
 	return state
 }
 
-func (f *Follower) update(ctx context.Context) (err error) {
-	if !f.loaded {
-		if f.saved, err = f.Records.Load(ctx, f.Bucket); err != nil {
-			return fmt.Errorf("cannot load the time of the newest index accepted: %w", err)
-		}
-		f.record, f.loaded = f.saved, true
+func (f *Follower) takeUp(stored signed.Record) {
+	f.loaded = true
+	if stored.Issued.After(f.record.Issued) {
+		f.record, f.newest = stored, reading{}
 	}
+}
+
+func (f *Follower) update(ctx context.Context) error {
 	keys, err := f.Keys.Load()
 	if err != nil {
-		return fmt.Errorf("%w: cannot read --trusted-keys: %w", ErrRefused, err)
+		return fmt.Errorf("%w: cannot read --trusted-keys: %w", errRefused, err)
 	}
-	timeout := f.Timeout
-	if f.keyRemoved = !f.record.Issued.IsZero() && !keys.HasAny(f.record.Keys); f.keyRemoved {
+	timeout, wasRemoved := f.Timeout, f.keyRemoved
+	f.keyRemoved = !f.record.Issued.IsZero() && !keys.HasAny(f.record.Keys)
+	if f.keyRemoved && !wasRemoved {
 		timeout = min(timeout, keylessPatience)
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %s", timeout))
@@ -136,5 +156,5 @@ func (f *Follower) accept() error {
 }
 
 func (f *Follower) refusal(why error) error {
-	return fmt.Errorf("%w at %s/%s: %w", ErrRefused, f.Bucket, signed.ObjectName, why)
+	return fmt.Errorf("%w at %s/%s: %w", errRefused, f.Bucket, signed.ObjectName, why)
 }

@@ -12,8 +12,7 @@ import (
 )
 
 var (
-	// ErrRefused is wrapped by the error of an index that is missing or bad, as opposed to out of reach.
-	ErrRefused = errors.New("no valid index")
+	errRefused = errors.New("no valid index")
 	// ErrUnchecked is the Err of a bucket before its first check has ended.
 	ErrUnchecked = fmt.Errorf("%w: its index has not been read yet", store.ErrUnreachable)
 )
@@ -42,7 +41,8 @@ func (s State) Vouch(path, sum string) error {
 
 // Disowns reports whether installed content has to go. A missing or bad index is no evidence for that.
 func (s State) Disowns(path, sum string) bool {
-	return s.KeyRemoved || (s.Index != nil && !s.Index.Lists(path, sum))
+	unlisted := s.Index != nil && !s.Index.Lists(path, sum)
+	return s.KeyRemoved || unlisted
 }
 
 // HasPath reports whether the index in force lists any content at a path.

@@ -114,7 +114,7 @@ func (b *binder) bindScalar(node *yaml.Node, out reflect.Value) error {
 	case reflect.Bool:
 		word := strings.ToLower(node.Value)
 		yes, no := slices.Contains([]string{"true", "yes", "on", "y"}, word), slices.Contains([]string{"false", "no", "off", "n"}, word)
-		if !plain || !yes && !no {
+		if isBoolean := yes || no; !plain || !isBoolean {
 			return b.fault(node, "must be true or false without quotes, not %s", describe(node))
 		}
 		out.SetBool(yes)
@@ -221,7 +221,8 @@ func (b *binder) bindStruct(node *yaml.Node, out reflect.Value) error {
 }
 
 func isBlank(node *yaml.Node) bool {
-	return document.IsNull(node) || node.Kind == yaml.ScalarNode && node.Value == ""
+	isEmptyText := node.Kind == yaml.ScalarNode && node.Value == ""
+	return isEmptyText || document.IsNull(node)
 }
 
 // entries returns a mapping's own entries, then those merged in with "<<" that it does not override.

@@ -92,10 +92,11 @@ func (d *decoder) object(node *yaml.Node, topLevel bool) error {
 	if err != nil {
 		return err
 	}
+	isList := kind == "List" || kind == v1.WorkloadAllowlistKind+"List"
 	switch {
 	case kind == v1.WorkloadAllowlistKind:
 		return d.allowlist(node)
-	case topLevel && (kind == "List" || kind == v1.WorkloadAllowlistKind+"List"):
+	case topLevel && isList:
 		return d.list(node)
 	case kind == "":
 		return d.fault(node, "kind is missing; it must be %s", v1.WorkloadAllowlistKind)

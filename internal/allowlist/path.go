@@ -63,12 +63,18 @@ func (p Path) Prefix() string {
 
 // Selects reports whether p selects the object.
 func (p Path) Selects(object string) bool {
-	return p.Covers(Path(object)) && (!p.IsWildcard() || IsFileName(object))
+	if p.IsWildcard() && !IsFileName(object) {
+		return false
+	}
+	return p.Covers(Path(object))
 }
 
 // Covers reports whether other lies wholly within p.
 func (p Path) Covers(other Path) bool {
-	return p == other || p.IsWildcard() && strings.HasPrefix(string(other), p.Prefix())
+	if p.IsWildcard() {
+		return strings.HasPrefix(string(other), p.Prefix())
+	}
+	return p == other
 }
 
 // Selecting yields every path that selects the object, so that callers can look

@@ -106,24 +106,24 @@ func (a *app) verify(dir string, files []allowlistFile, keyFile string) ([]findi
 		return nil, fmt.Errorf("--trusted-keys: %s: %w", keyFile, err)
 	}
 	var findings []finding
-	object := func(file, message string) {
+	report := func(file, message string) {
 		findings = append(findings, finding{File: file, Line: 1, Severity: severityError, Rule: notSigned, Message: message})
 	}
 	bundlePath := filepath.Join(dir, signed.ObjectName)
 	index, err := a.openIndex(bundlePath, keys)
 	if err != nil {
-		object(bundlePath, err.Error())
+		report(bundlePath, err.Error())
 		return findings, nil //nolint:nilerr // It is a finding.
 	}
 	named, err := byObjectName(dir, files)
 	for _, path := range slices.Sorted(maps.Keys(named)) {
 		if err := index.Check(path, signed.Sum(named[path].data)); err != nil {
-			object(named[path].name, err.Error())
+			report(named[path].name, err.Error())
 		}
 	}
 	for _, path := range slices.Sorted(maps.Keys(index.Files)) {
 		if _, present := named[path]; !present {
-			object(bundlePath, fmt.Sprintf("it lists %s, which is not in the directory; whoever writes the bucket could put that back", path))
+			report(bundlePath, fmt.Sprintf("it lists %s, which is not in the directory; whoever writes the bucket could put that back", path))
 		}
 	}
 	return findings, err

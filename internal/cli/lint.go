@@ -60,7 +60,7 @@ func (a *app) lintCommand() *cobra.Command {
 }
 
 func (a *app) lint(paths []string, strict bool, trustedKeys string) error {
-	if trustedKeys != "" && (len(paths) > 1 || !isDirectory(paths[0])) {
+	if oneDirectory := len(paths) == 1 && isDirectory(paths[0]); trustedKeys != "" && !oneDirectory {
 		return errors.New("--trusted-keys takes one directory: the one that is to be the bucket's root")
 	}
 	files, err := a.readAllowlists(paths)

@@ -114,9 +114,13 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 }
 
 func TestConformanceOfDiff(t *testing.T) {
-	versions := harness.Conformance(t, "corpus/allowlists/datadog-csi-v1.1.*.yaml")
-	out, _ := run(t, 1, "", "diff", versions[0], versions[1])
-	assert.Contains(t, out, "compared with")
+	versions := harness.Conformance(t, "corpus/allowlists/*-csi-v1.1.*.yaml")
+	for i, next := range versions[1:] {
+		if filepath.Dir(next) == filepath.Dir(versions[i]) {
+			out, _ := run(t, 1, "", "diff", versions[i], next)
+			assert.Contains(t, out, "compared with")
+		}
+	}
 	for _, file := range harness.Conformance(t, "corpus/allowlists/*.yaml") {
 		out, _ := run(t, 0, "", "diff", file, file)
 		assert.Equal(t, "Nothing changes.\n", out)

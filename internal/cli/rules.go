@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/version"
 	apiversion "k8s.io/apimachinery/pkg/version"
-	"k8s.io/client-go/rest"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
@@ -125,15 +124,11 @@ func (a *app) warnOfStrangers(r rules) {
 	}
 }
 
-func namespacesRequest(client *gate.Client) *rest.Request {
-	return client.REST().Get().AbsPath("/api/v1").Resource("namespaces")
-}
-
 func (r *rules) getNamespace(ctx context.Context, client *gate.Client, name string) error {
 	if r.google {
 		return nil
 	}
-	object, err := fetch[metav1.PartialObjectMetadata](ctx, namespacesRequest(client).Name(name))
+	object, err := client.Namespaces().Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return fmt.Errorf("reading the grants of the namespace %s: %w", name, err)
 	}
@@ -146,7 +141,7 @@ func (r *rules) listNamespaces(ctx context.Context, client *gate.Client, only st
 	if only != "" {
 		return r.getNamespace(ctx, client, only)
 	}
-	list, err := fetch[metav1.PartialObjectMetadataList](ctx, namespacesRequest(client))
+	list, err := client.Namespaces().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return fmt.Errorf("reading the grants of namespaces: %w", err)
 	}

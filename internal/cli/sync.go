@@ -3,16 +3,12 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 	"github.com/allowlistsync/allowlistsync/internal/crds"
@@ -72,6 +68,9 @@ func (a *app) sync(ctx context.Context, name string, timeout time.Duration) (*v1
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	synced, err := await(ctx, client, before)
+	if errors.Is(err, gate.ErrDeleted) {
+		return nil, no{err}
+	}
 	if err != nil && ctx.Err() != nil {
 		return nil, no{fmt.Errorf("timed out after %s: %s has not synced; is its controller running?", timeout, name)}
 	}
@@ -79,7 +78,7 @@ func (a *app) sync(ctx context.Context, name string, timeout time.Duration) (*v1
 }
 
 func awaitPoll(ctx context.Context, client *gate.Client, before *v1.AllowlistSynchronizer) (*v1.AllowlistSynchronizer, error) {
-	return follow(ctx, client, before, func(s *v1.AllowlistSynchronizer) bool {
+	return client.Await(ctx, before.Name, func(s *v1.AllowlistSynchronizer) bool {
 		return !s.Status.LastSyncAttempt.Equal(before.Status.LastSyncAttempt)
 	})
 }
@@ -96,44 +95,9 @@ func requestSync(ctx context.Context, client *gate.Client, before *v1.AllowlistS
 		return nil, err
 	}
 	// If somebody asks again meanwhile, the answer to their request serves too.
-	return follow(ctx, client, requested, func(s *v1.AllowlistSynchronizer) bool {
+	return client.Await(ctx, name, func(s *v1.AllowlistSynchronizer) bool {
 		handled := s.Status.LastHandledSyncRequest
 		return s.Status.ObservedGeneration == s.Generation && handled != "" &&
 			(handled == requested.Annotations[v1.SyncRequestAnnotation] || handled == s.Annotations[v1.SyncRequestAnnotation])
 	})
-}
-
-// follow watches a synchronizer from one version on, until done accepts one.
-func follow(ctx context.Context, client *gate.Client, from *v1.AllowlistSynchronizer, done func(*v1.AllowlistSynchronizer) bool) (*v1.AllowlistSynchronizer, error) {
-	// When a watch ends, the next one starts with the object as it then is.
-	for version := from.ResourceVersion; ; version = "" {
-		body, err := client.Request("GET", synchronizers).Param("watch", "true").Param("resourceVersion", version).
-			Param("fieldSelector", fields.OneTermEqualSelector("metadata.name", from.Name).String()).Stream(ctx)
-		if err != nil {
-			return nil, err
-		}
-		if found, err := firstAccepted(body, done); found != nil || err != nil {
-			return found, err
-		}
-		time.Sleep(200 * time.Millisecond)
-	}
-}
-
-// firstAccepted returns nothing if the watch ends first.
-func firstAccepted(body io.ReadCloser, done func(*v1.AllowlistSynchronizer) bool) (*v1.AllowlistSynchronizer, error) {
-	defer body.Close()
-	for stream := json.NewDecoder(body); ; {
-		var event struct {
-			Type   watch.EventType          `json:"type"`
-			Object v1.AllowlistSynchronizer `json:"object"`
-		}
-		switch ended := stream.Decode(&event) != nil; {
-		case ended:
-			return nil, nil
-		case event.Type == watch.Deleted:
-			return nil, no{errors.New("the synchronizer was deleted")}
-		case done(&event.Object):
-			return &event.Object, nil
-		}
-	}
 }

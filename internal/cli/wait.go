@@ -166,8 +166,9 @@ func (a *app) wait(ctx context.Context, args []string, o waitOptions) error {
 		return nil
 	}
 	err = errors.New(text.First(waiting, 5, "; "))
+	unreadable := anyHas(answers, gate.Forbidden) || anyHas(answers, gate.Unavailable)
 	switch cause := apiErr.Load(); {
-	case cause != nil && (anyHas(answers, gate.Forbidden) || anyHas(answers, gate.Unavailable)):
+	case cause != nil && unreadable:
 		return fmt.Errorf("%w: %w", err, *cause)
 	case anyHas(answers, gate.Forbidden):
 		return err

@@ -28,8 +28,16 @@ func NodeOf(value any) (*yaml.Node, error) {
 	node, err := newJSONReader(data).value()
 	if err == nil {
 		restyle(node)
+		leadWithAPIVersion(node.Content)
 	}
 	return node, err
+}
+
+// leadWithAPIVersion orders an object's first two fields as people write them, not as metav1.TypeMeta has them.
+func leadWithAPIVersion(pairs []*yaml.Node) {
+	if len(pairs) >= 4 && pairs[0].Value == "kind" && pairs[2].Value == "apiVersion" {
+		pairs[0], pairs[1], pairs[2], pairs[3] = pairs[2], pairs[3], pairs[0], pairs[1]
+	}
 }
 
 // misread is text that YAML 1.1 takes for something else, and 1.2 does not.

@@ -55,7 +55,7 @@ func FromApplication(a *argo.Application) *Object {
 		n.OutOfSync = outOfSync.Has(name)
 		needs = append(needs, n)
 	}
-	if sync != nil && (sync.Source != nil || len(sync.Sources) > 0) {
+	if hasOwnSources(sync) {
 		// A hydrated source no longer shows the Kustomize settings that it was made with.
 		needs = slices.Concat(needs, sourceNeeds(sync.Source, sync.Sources), hydratorNeeds(&a.Spec))
 	} else {
@@ -84,7 +84,8 @@ func ownSynchronizers(a *argo.Application) (names []string) {
 	if state := a.Status.OperationState; state != nil && state.SyncResult != nil {
 		for _, r := range state.SyncResult.Resources {
 			beingApplied := isUnderWay(state) && r.Status != "Pruned" && r.Status != "PruneSkipped"
-			if needed := r.HookType != "" || beingApplied; needed && isSynchronizer(r.Group, r.Kind) {
+			needed := r.HookType != "" || beingApplied
+			if needed && isSynchronizer(r.Group, r.Kind) {
 				names = append(names, r.Name)
 			}
 		}
@@ -94,7 +95,17 @@ func ownSynchronizers(a *argo.Application) (names []string) {
 }
 
 func isUnderWay(state *argo.OperationState) bool {
-	return state != nil && (state.Phase == "Running" || state.Phase == "Terminating")
+	if state == nil {
+		return false
+	}
+	return state.Phase == "Running" || state.Phase == "Terminating"
+}
+
+func hasOwnSources(sync *argo.SyncOperation) bool {
+	if sync == nil {
+		return false
+	}
+	return sync.Source != nil || len(sync.Sources) > 0
 }
 
 func syncUnderWay(a *argo.Application) *argo.SyncOperation {

@@ -64,6 +64,11 @@ func (c *Client) Request(verb string, scope Ref) *rest.Request {
 // REST returns a client for any other path.
 func (c *Client) REST() rest.Interface { return c.discovery.RESTClient() }
 
+// Namespaces reads their metadata, which has all that enforcement goes by.
+func (c *Client) Namespaces() metadata.ResourceInterface {
+	return c.metadata.Resource(resources[namespaceKind].address())
+}
+
 func narrow(options metav1.ListOptions, scope Ref) metav1.ListOptions {
 	if scope.Name != "" {
 		options.FieldSelector = fields.OneTermEqualSelector("metadata.name", scope.Name).String()
@@ -106,8 +111,7 @@ func (c *Client) List(ctx context.Context, scope Ref) (objects []*Object, err er
 	return objects, err
 }
 
-func (c *Client) watch(ctx context.Context, scope Ref, options metav1.ListOptions) (whole watch.Interface, err error) {
-	r := resources[scope.Kind]
+func (c *Client) watch(ctx context.Context, r resource, scope Ref, options metav1.ListOptions) (whole watch.Interface, err error) {
 	if options = narrow(options, scope); r.metadataOnly {
 		whole, err = c.metadata.Resource(r.address()).Namespace(scope.Namespace).Watch(ctx, options)
 	} else {

@@ -195,8 +195,11 @@ func (e *evaluation) prepareVerdict(of Ref, workload *Object) {
 		return
 	}
 	facts := e.factsOf("")
+	if facts == nil {
+		return
+	}
 	// On GKE the verdict is Google's, and a guess at it must not hold up a Rollout. It is given only on request.
-	if facts == nil || (facts.google && !workload.manifest) {
+	if facts.google && !workload.manifest {
 		return
 	}
 	namespace := inforce.GKENamespace(of.Namespace)

@@ -145,13 +145,15 @@ func (a *announcer) judgeSync(state *announced, o *Object, missing []Requirement
 		state.syncSeen = time.Now()
 		time.AfterFunc(resultPatience, func() { a.lookAt(o.Ref) })
 	}
-	if state.syncJudged || (o.Unmet == NoAnswer && time.Since(state.syncSeen) < resultPatience) {
+	resultMayCome := o.Unmet == NoAnswer && time.Since(state.syncSeen) < resultPatience
+	if state.syncJudged || resultMayCome {
 		return
 	}
 	state.syncJudged = true
 	missing = slices.DeleteFunc(missing, func(q Requirement) bool {
 		// Any synchronizer of its own may be the one that installs an allowlist.
-		return slices.Contains(o.sync.own, q.Name) || (q.Kind == Allowlist && len(o.sync.own) > 0)
+		mayBeInstalled := q.Kind == Allowlist && len(o.sync.own) > 0
+		return mayBeInstalled || slices.Contains(o.sync.own, q.Name)
 	})
 	if len(missing) > 0 {
 		a.emit(o, corev1.EventTypeWarning, "SyncAgainstClosedGate", "A sync started while the allowlist gate is closed: "+describe(missing))

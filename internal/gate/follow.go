@@ -100,7 +100,7 @@ func (c *Cache) follow(client *Client, feed *Feed, fill func([]*Object, error)) 
 	}
 	for delay := time.Duration(0); ; {
 		began := time.Now()
-		err := client.reflect(c.ctx, feed.ref, store{put: feed.Put, remove: feed.Remove, fill: func(objects []*Object) { fill(objects, nil) }})
+		err := client.reflect(c.ctx, resources[feed.ref.Kind], feed.ref, store{put: feed.Put, remove: feed.Remove, fill: func(objects []*Object) { fill(objects, nil) }})
 		if c.ctx.Err() != nil {
 			return
 		}
@@ -108,7 +108,8 @@ func (c *Cache) follow(client *Client, feed *Feed, fill func([]*Object, error)) 
 			fill(nil, err)
 		}
 		// After a change to the CRD there are a few quick tries first.
-		mayIdle := crdChanged != nil && (delay == 0 || delay >= maxRetry)
+		inQuickTries := delay > 0 && delay < maxRetry
+		mayIdle := crdChanged != nil && !inQuickTries
 		switch {
 		case time.Since(began) > maxRetry:
 			delay = firstRetry
@@ -138,7 +139,7 @@ func (c *Cache) watchCRD(kind Kind) signal {
 	go func() {
 		for c.ctx.Err() == nil {
 			// Without this watch, the kind is still found; only later.
-			if c.client.reflect(c.ctx, Ref{Kind: crdKind, Name: r.plural + "." + r.version.Group}, crdStore) != nil {
+			if c.client.reflect(c.ctx, resources[crdKind], Ref{Kind: crdKind, Name: r.plural + "." + r.version.Group}, crdStore) != nil {
 				changed.raise()
 			}
 			pause(c.ctx, 6*maxRetry)
@@ -148,14 +149,14 @@ func (c *Cache) watchCRD(kind Kind) signal {
 }
 
 // reflect lists and watches until something goes wrong.
-func (c *Client) reflect(ctx context.Context, ref Ref, s store) error {
+func (c *Client) reflect(ctx context.Context, r resource, ref Ref, s store) error {
 	quiet := logr.Discard()
 	return cache.NewReflectorWithOptions(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return c.page(ctx, resources[ref.Kind], ref, options)
+			return c.page(ctx, r, ref, options)
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			w, err := c.watch(ctx, ref, options)
+			w, err := c.watch(ctx, r, ref, options)
 			if utilnet.IsConnectionRefused(err) {
 				// The reflector would retry that in silence. Any other error ends it, so that the scope becomes unreadable.
 				return nil, errors.New(err.Error())

@@ -36,13 +36,14 @@ func NewHandler(cache *Cache, details bool, count func(kind, result string)) *Ha
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ref, found := parsePath(r.URL.Path)
 	wait, err := time.ParseDuration(r.URL.Query().Get("wait"))
+	isDuration := err == nil && wait >= 0
 	switch {
 	case !found:
 		refuse(w, http.StatusNotFound, "ask for /v1/gates/{synchronizers|allowlists}/NAME or /v1/gates/{applications|applicationsets|rollouts}/NAMESPACE/NAME")
 	case r.Method != http.MethodGet && r.Method != http.MethodHead:
 		w.Header().Set("Allow", "GET, HEAD")
 		refuse(w, http.StatusMethodNotAllowed, "use GET")
-	case r.URL.Query().Has("wait") && (err != nil || wait < 0):
+	case r.URL.Query().Has("wait") && !isDuration:
 		refuse(w, http.StatusBadRequest, "wait must be a duration such as 30s")
 	default:
 		h.answer(w, r, ref, min(wait, MaxWait))

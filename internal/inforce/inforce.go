@@ -107,11 +107,14 @@ func (s *Source) readClusterVersion(ctx context.Context) error {
 		return fmt.Errorf("reading the cluster's version: %w", err)
 	}
 	parsed, err := version.ParseGeneric(info.GitVersion)
+	if err != nil {
+		return err
+	}
 	// The same version keeps its address, by which a snapshot knows that it still holds.
-	if held := s.clusterVersion.Load(); err == nil && (held == nil || !held.EqualTo(parsed)) {
+	if held := s.clusterVersion.Load(); held == nil || !held.EqualTo(parsed) {
 		s.clusterVersion.Store(parsed)
 	}
-	return err
+	return nil
 }
 
 // Loaded reports whether the allowlists have been confirmed at least once.

@@ -78,7 +78,8 @@ func (c *Cluster) Visit(ctx context.Context, visit func([]*Object)) (unread []er
 	waiting := slices.DeleteFunc(slices.SortedFunc(maps.Values(known), func(a, b *Object) int { return a.Compare(b.ID) }), func(o *Object) bool {
 		o.Root = known.rootOf(o)
 		ownerIsListed := o.Root != o.ID && known[o.Root] != nil
-		return o.idle || ownerIsListed || (running[o.ID] && !o.unreleased)
+		shownByItsPods := running[o.ID] && !o.unreleased
+		return o.idle || ownerIsListed || shownByItsPods
 	})
 	if slices.ContainsFunc(waiting, func(o *Object) bool { return o.RefKind == podTemplates.name }) {
 		errs = append(errs, c.list(ctx, podTemplates, keep))

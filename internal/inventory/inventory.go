@@ -123,7 +123,8 @@ func (o *Object) readProgress(d *details) {
 		o.idle = o.controller != ID{} && string(d.Spec.Replicas) == "0"
 	case "Job":
 		for _, c := range status.Conditions {
-			if c.Status == "True" && (c.Type == "Complete" || c.Type == "Failed") {
+			isEnd := c.Type == "Complete" || c.Type == "Failed"
+			if isEnd && c.Status == "True" {
 				o.idle = true
 			}
 		}

@@ -309,7 +309,10 @@ func (x *excess) coversPin(other *entry, env v1.EnvVar) bool {
 	if !allowlist.IsPattern(env.Name) {
 		return other.ruleFor(&corev1.EnvVar{Name: env.Name, Value: env.Value}, x.work) == envAllowed
 	}
-	return slices.Contains(other.Env, env) || (len(other.pins) == 0 && x.covers(&other.env, env.Name))
+	if slices.Contains(other.Env, env) {
+		return true
+	}
+	return len(other.pins) == 0 && x.covers(&other.env, env.Name)
 }
 
 // shutsOut reports whether a container under the entry is sure not to have a variable.

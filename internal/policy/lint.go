@@ -162,7 +162,10 @@ func (l *linter) checkEnvironment(at document.Path, e *entry) {
 	}
 	for i, from := range e.EnvFrom {
 		for _, ref := range []*v1.NameReference{from.ConfigMapRef, from.SecretRef} {
-			if ref != nil && (looksLikePattern(ref.Name) || strings.Contains(ref.Name, "*")) {
+			if ref == nil {
+				continue
+			}
+			if looksLikePattern(ref.Name) || strings.Contains(ref.Name, "*") {
 				l.warn(NotAPattern, at.Item("envFrom", i), "container %s: envFrom: %s is compared as it stands; this field takes no pattern", quote(e.Name), quote(ref.Name))
 			}
 		}

@@ -108,11 +108,13 @@ func hasOpenHost(shape string) bool {
 
 func hasOpenTag(shape string) bool {
 	suffix := tagOrDigest.FindString(shape)
-	return suffix == "" || strings.ContainsAny(suffix, anyWord+anyPath) && !strings.Contains(suffix, "@")
+	anyTag := strings.ContainsAny(suffix, anyWord+anyPath) && !strings.Contains(suffix, "@")
+	return suffix == "" || anyTag
 }
 
 func (l *linter) checkImage(at document.Path, e *entry) {
-	if e.Image == "" || (e.image.pattern == nil && len(e.digests) == 0) {
+	isPlain := e.image.pattern == nil && len(e.digests) == 0
+	if e.Image == "" || isPlain {
 		return
 	}
 	at = at.To("image")

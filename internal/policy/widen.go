@@ -52,7 +52,10 @@ func (a *Allowlist) Resembles(p *Pod) bool {
 			if written == c.image.repository || strings.HasPrefix(written, c.image.repository+":") {
 				return true
 			}
-			return e.Name == c.Name && (strings.Contains(written, "/"+path.Base(c.image.repository)) || e.allowsImage(&c.image, w))
+			if e.Name != c.Name {
+				return false
+			}
+			return strings.Contains(written, "/"+path.Base(c.image.repository)) || e.allowsImage(&c.image, w)
 		})
 	})
 }
@@ -179,8 +182,9 @@ func eitherImage(old, wanted string) string {
 	was, is := parseImage(old), parseImage(wanted)
 	tag, tagged := strings.CutPrefix(is.suffix, ":")
 	tags := "^" + regexp.QuoteMeta(is.repository) + ":("
+	wantsAnyTag := wanted != "" && was.repository == wanted
 	switch {
-	case old == "" || (was.repository == wanted && wanted != ""):
+	case old == "" || wantsAnyTag:
 		return wanted
 	case tagged && was.repository == is.repository && strings.HasPrefix(was.suffix, ":"):
 		return tags + regexp.QuoteMeta(was.suffix[1:]) + "|" + regexp.QuoteMeta(tag) + ")$"

@@ -91,7 +91,10 @@ func (w *work) proves(inner string, outer []string) bool {
 	if !w.spend(len(outer)) {
 		return false
 	}
-	return slices.Contains(outer, inner) || (w.spend(inclusionSteps/4) && provesIncluded(inner, outer))
+	if slices.Contains(outer, inner) {
+		return true
+	}
+	return w.spend(inclusionSteps/4) && provesIncluded(inner, outer)
 }
 
 func (w *work) matchAny(vs *values, s string) match {

@@ -48,7 +48,8 @@ func misspelt(kind schema.GroupKind) error {
 	lookalike := strings.EqualFold(kind.Kind, "Pod") || slices.ContainsFunc(controllerKinds, func(known schema.GroupKind) bool {
 		return strings.EqualFold(known.Kind, kind.Kind)
 	})
-	if builtIn && lookalike || !wellFormedKind.MatchString(kind.Kind) {
+	missesABuiltIn := builtIn && lookalike
+	if missesABuiltIn || !wellFormedKind.MatchString(kind.Kind) {
 		return fmt.Errorf("there is no kind %q in the API group %q; check kind and apiVersion", kind.Kind, kind.Group)
 	}
 	return nil

@@ -40,7 +40,10 @@ func (r Record) Accept(x *Index, bucket store.Bucket, now time.Time) (Record, er
 	}
 	next := Record{Issued: x.Issued, Digest: x.digest(), Keys: []string{x.Key}}
 	if x.Issued.After(r.Issued) {
-		return next, x.CheckTime(now)
+		if err := x.CheckTime(now); err != nil {
+			return r, err
+		}
+		return next, nil
 	}
 	if next.Digest != r.Digest {
 		// Either could then be replayed over the other.

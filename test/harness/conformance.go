@@ -6,17 +6,20 @@ import (
 	"testing"
 )
 
-// Conformance returns the files that match a pattern in the directory named by
-// CONFORMANCE_DATA. It skips the test if that is unset, and fails it if none match.
+// Conformance returns the files that match a pattern in test/testdata, and in the directory
+// named by CONFORMANCE_DATA if that is set. It skips the test if there are none.
 func Conformance(t testing.TB, pattern string) []string {
 	t.Helper()
-	dir := os.Getenv("CONFORMANCE_DATA")
-	if dir == "" {
-		t.Skip("CONFORMANCE_DATA is not set, so there are no third-party files to test against")
+	files, _ := filepath.Glob(Path("test", "testdata", pattern))
+	if dir := os.Getenv("CONFORMANCE_DATA"); dir != "" {
+		theirs, err := filepath.Glob(filepath.Join(dir, pattern))
+		if len(theirs) == 0 {
+			t.Fatalf("nothing matches %s in CONFORMANCE_DATA (%v)", pattern, err)
+		}
+		files = append(files, theirs...)
 	}
-	files, err := filepath.Glob(filepath.Join(dir, pattern))
 	if len(files) == 0 {
-		t.Fatalf("nothing matches %s in CONFORMANCE_DATA (%v)", pattern, err)
+		t.Skip("this needs third-party files, and CONFORMANCE_DATA is not set")
 	}
 	return files
 }

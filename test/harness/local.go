@@ -8,6 +8,7 @@ import (
 	"os/signal"
 	"syscall"
 
+	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 	"github.com/allowlistsync/allowlistsync/internal/store"
 )
 
@@ -53,6 +54,10 @@ func runLocal(ctx context.Context, dir string, use func(context.Context, *Local)
 	}
 	defer local.Manager.Kill()
 	if err := errors.Join(local.createNamespaces(ctx), local.CheckNamespaceLabels(ctx), local.Enforce(ctx, local.Manager.Webhook)); err != nil {
+		return err
+	}
+	// It has served to find that the webhook is in force, and would only puzzle a user.
+	if _, err := local.Kubectl("", "label", "namespace", "probe", v1.ModeLabel+"-"); err != nil {
 		return err
 	}
 	return use(ctx, local)

@@ -3,10 +3,13 @@ package harness
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
+	"testing"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -36,6 +39,32 @@ func StartStack() (*Stack, error) {
 		return nil, err
 	}
 	return stack, nil
+}
+
+// Another starts an empty cluster for the same programs.
+func (s *Stack) Another() (*Stack, error) {
+	cluster, err := StartCluster()
+	if err != nil {
+		return nil, err
+	}
+	// kubectl finds the plugin there.
+	if err := os.Symlink(s.PluginBinary, filepath.Join(cluster.Dir, filepath.Base(s.PluginBinary))); err != nil {
+		cluster.Stop()
+		return nil, err
+	}
+	return &Stack{cluster, s.ManagerBinary, s.PluginBinary}, nil
+}
+
+// RunTests is the TestMain of a package whose tests need a stack.
+func RunTests(m *testing.M, stack **Stack) {
+	started, err := StartStack()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	defer started.Stop()
+	*stack = started
+	m.Run()
 }
 
 // Manager is a running manager.

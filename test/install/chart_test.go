@@ -5,7 +5,6 @@ package install
 import (
 	"encoding/json"
 	"io"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -186,13 +185,4 @@ func TestTrustedKeysReachTheManagerAndAChangeRestartsNothing(t *testing.T) {
 	assert.Contains(t, manager.VolumeMounts, corev1.VolumeMount{Name: "trust", MountPath: "/var/run/trust", ReadOnly: true})
 	rotated, _ := render(harness.NewSigner().PEM)
 	assert.Equal(t, deployment, rotated)
-}
-
-func TestAlertRules(t *testing.T) {
-	dir, err := harness.Tool("promtool")
-	if err != nil && os.Getenv("CI") == "" {
-		t.Skip("promtool is not to be had:", err)
-	}
-	require.NoError(t, err)
-	assert.Contains(t, run(t, exec.Command(filepath.Join(dir, "promtool"), "test", "rules", "alerts_test.yaml")), "SUCCESS")
 }

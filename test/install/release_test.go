@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/yaml"
 
 	"github.com/allowlistsync/allowlistsync/test/harness"
 )
@@ -22,6 +23,23 @@ func goCommand(dir string, args ...string) *exec.Cmd {
 	return cmd
 }
 
+// unpackAsKrewDoes returns the plugin that the manifest leads to.
+func unpackAsKrewDoes(t *testing.T, dist string) string {
+	var manifest struct {
+		Spec struct {
+			Version   string
+			Platforms []struct{ URI, SHA256, Bin string }
+		}
+	}
+	require.NoError(t, yaml.Unmarshal([]byte(harness.ReadFile(t, filepath.Join(dist, "allowlist.yaml"))), &manifest))
+	assert.Equal(t, "v9.9.9", manifest.Spec.Version)
+	platform, dir := manifest.Spec.Platforms[0], t.TempDir()
+	archive := filepath.Join(dist, filepath.Base(platform.URI))
+	assert.Equal(t, platform.SHA256, fmt.Sprintf("%x", sha256.Sum256([]byte(harness.ReadFile(t, archive)))))
+	run(t, exec.Command("tar", "-xzf", archive, "-C", dir))
+	return filepath.Join(dir, platform.Bin)
+}
+
 func TestReleaseFilesWorkOutsideTheCheckout(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("a release has the manager only for Linux")
@@ -29,20 +47,27 @@ func TestReleaseFilesWorkOutsideTheCheckout(t *testing.T) {
 	dist := t.TempDir()
 	run(t, exec.Command("make", "-C", harness.Path(), "dist", "DIST="+dist, "VERSION=v9.9.9", "PLATFORMS=linux/"+runtime.GOARCH))
 	sums := strings.Split(strings.TrimSpace(harness.ReadFile(t, filepath.Join(dist, "SHA256SUMS"))), "\n")
-	assert.Len(t, sums, 4)
+	assert.Len(t, sums, 7)
 	for _, line := range sums {
 		sum, name, _ := strings.Cut(line, "  ")
 		assert.Equal(t, sum, fmt.Sprintf("%x", sha256.Sum256([]byte(harness.ReadFile(t, filepath.Join(dist, name))))))
 	}
-	manager, plugin := filepath.Join(dist, "manager-linux-"+runtime.GOARCH), filepath.Join(dist, "kubectl-allowlist-linux-"+runtime.GOARCH)
+	manager, plugin := filepath.Join(dist, "manager-linux-"+runtime.GOARCH), unpackAsKrewDoes(t, dist)
 	assert.Equal(t, "allowlistsync v9.9.9\n", run(t, exec.Command(manager, "--version")))
 
 	s := newSite(t)
 	manifests := strings.NewReplacer("BUCKET_NAME", harness.DefaultBucket, "IMAGE_NAME", "registry.example/a:1").Replace(harness.ReadFile(t, filepath.Join(dist, "install.yaml")))
+	s.kubectl("apply -f " + filepath.Join(dist, "crds.yaml"))
 	_, err := s.Kubectl(manifests, "apply", "-f", "-")
 	require.NoError(t, err)
 	s.kubectl("wait --for=condition=Established crd --all")
 	s.syncsWith(manager, plugin)
+	assert.NotContains(t, manifests, "kind: CustomResourceDefinition", "deleting the install must leave the allowlists")
+
+	packaged := newSite(t)
+	packaged.helm("install", "allowlistsync", filepath.Join(dist, "allowlistsync-0.1.0.tgz"), "--create-namespace", "--set", "bucket="+harness.DefaultBucket)
+	packaged.kubectl("wait --for=condition=Established crd --all")
+	packaged.syncsWith(manager, plugin)
 
 	// This clones what is committed, so it also finds a file that was never added.
 	clone, bin := t.TempDir(), t.TempDir()

@@ -8,7 +8,6 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -52,15 +51,7 @@ var (
 	errUnsettled     = errors.New("the cluster did not settle to the model")
 )
 
-func TestMain(m *testing.M) {
-	var err error
-	if stack, err = harness.StartStack(); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	defer stack.Stop()
-	m.Run()
-}
+func TestMain(m *testing.M) { harness.RunTests(m, &stack) }
 
 // exploration takes some random steps with a manager, and returns the first invariant that it breaks.
 type exploration func(t *testing.T, kind store.Kind, binary string, seed uint64, steps int) error

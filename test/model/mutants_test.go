@@ -40,7 +40,7 @@ func TestTheModelCatchesABrokenRule(t *testing.T) {
 		"a paused leader writes":              {"controllers/lease.go", "if l == nil {", "if true {", exploreFaults, []error{errReturned}},
 		"any content at a listed path passes": {"internal/signed/index.go", "case listed != sum:", "case listed == \"\":", exploreSigning, []error{errUnsigned, errReturned, errNotRevoked}},
 		"an older index passes":               {"internal/signed/record.go", "if !slices.Contains(x.Buckets, bucket) {", "if r = (Record{}); !slices.Contains(x.Buckets, bucket) {", exploreSigning, []error{errReturned}},
-		"a restart forgets the newest index":  {"controllers/trust/follower.go", "f.record, f.loaded = f.saved, true", "f.loaded = true", exploreSigning, []error{errReturned}},
+		"a restart forgets the newest index":  {"controllers/trust/follower.go", "if stored.Issued.After(f.record.Issued) {", "if false {", exploreSigning, []error{errReturned}},
 		"an index revokes nothing":            {"controllers/plan/assign.go", "case a.disowned(claim):", "case false:", exploreSigning, []error{errNotRevoked}},
 		"a bad index revokes everything":      {"controllers/trust/state.go", "return s.KeyRemoved ||", "return s.Err != nil ||", exploreSigning, []error{errWantedDeleted}},
 	} {

@@ -272,8 +272,10 @@ func (s *signingRun) mismatch(c cluster, synchronizers []v1.AllowlistSynchronize
 	}
 	for _, sync := range synchronizers {
 		want := s.world.ready(sync.Name, c)
-		for file := range s.world.files {
-			want = want && (genuine(file) || !s.world.specs[sync.Name].matches(file))
+		for _, file := range signedFiles {
+			if s.world.specs[sync.Name].matches(file) && !genuine(file) {
+				want = false
+			}
 		}
 		if harness.Ready(&sync) != want && !sync.Suspended() {
 			return fmt.Errorf("%s should have Ready=%t, in %v: %+v", sync.Name, want, c, sync.Status)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/allowlistsync/allowlistsync/internal/text"
@@ -12,19 +13,24 @@ import (
 )
 
 func main() {
-	if len(os.Args) != 2 {
+	if len(os.Args) != 3 {
 		fmt.Fprintln(os.Stderr, "usage: make sandbox DIR=./my-allowlists")
 		os.Exit(2)
 	}
-	harness.RunLocal(os.Args[1], serve)
+	harness.RunLocal(os.Args[1], func(ctx context.Context, local *harness.Local) error { return serve(ctx, local, os.Args[2]) })
 }
 
-func serve(ctx context.Context, local *harness.Local) error {
+func serve(ctx context.Context, local *harness.Local, envFile string) error {
+	env := fmt.Sprintf("export KUBECONFIG=%q KUBECACHEDIR=%q GATE=%q PATH=%q:%q:\"$PATH\"\n",
+		local.Kubeconfig, filepath.Join(local.Dir, "cache"), local.Manager.Gate, local.Dir, local.Assets)
+	if err := os.WriteFile(envFile, []byte(env), 0o600); err != nil {
+		return err
+	}
+	defer os.Remove(envFile)
 	fmt.Printf(`
 The sandbox is up, with %s mirrored into gs://%s. In another terminal:
 
-  export KUBECONFIG=%s
-  export PATH=%s:%s:$PATH
+  . %s
   kubectl get allowlistsynchronizers,workloadallowlists
 
 The namespaces monitoring and tenant are enforced. With the sample bucket, the same
@@ -35,10 +41,10 @@ pod is admitted in one and refused in the other:
   kubectl apply -f config/samples/workload.yaml
   kubectl apply -f config/samples/tenant-workload.yaml
 
-The gate is at %s/v1/gates/, and the manager logs to %s.
-There are no nodes, so pods never start. Ctrl-C stops it all.
+The gate is at $GATE/v1/gates/, and the manager logs to %s.
+There are no nodes, so pods never start. docs/tutorial.md is a tour. Ctrl-C stops it all.
 
-`, local.Mirror.Dir, harness.DefaultBucket, local.Kubeconfig, local.Dir, local.Assets, local.Manager.Gate, local.Manager.LogFile)
+`, local.Mirror.Dir, harness.DefaultBucket, envFile, local.Manager.LogFile)
 	for lastError := ""; ; {
 		select {
 		case <-ctx.Done():

@@ -111,7 +111,7 @@ func TestTwoChartsWithTheWaitHookKeepTheirOwnRights(t *testing.T) {
 	}
 
 	var jobs batchv1.JobList
-	require.NoError(t, stack.Client.List(s.ctx, &jobs))
+	require.NoError(t, s.stack.Client.List(s.ctx, &jobs))
 	require.Len(t, jobs.Items, 2)
 	for _, job := range jobs.Items {
 		pod := job.Spec.Template.Spec
@@ -149,13 +149,13 @@ func essence(value any, path string) any {
 func TestConformanceOfArgoExamples(t *testing.T) {
 	examples, patches := harness.Conformance(t, "argo/examples/*"), harness.Conformance(t, "argo/operation-patches/*")
 	crds := harness.Conformance(t, "argo/crds")
-	useOwnCluster(t)
-	require.NoError(t, stack.InstallCRDs(append(crds, harness.Path("config", "crd"))...))
-	s := start(t)
+	s := prepareEmpty(t)
+	require.NoError(t, s.stack.InstallCRDs(append(crds, harness.Path("config", "crd"))...))
+	s.startManager()
 	s.kubectl("", "apply", "-f", "config/argo/analysis-template.yaml")
 	scheme := runtime.NewScheme()
 	require.NoError(t, argo.AddToScheme(scheme))
-	typed, err := client.New(stack.Config, client.Options{Scheme: scheme})
+	typed, err := client.New(s.stack.Config, client.Options{Scheme: scheme})
 	require.NoError(t, err)
 
 	survives := func(stored *unstructured.Unstructured, file string) {

@@ -86,9 +86,9 @@ func TestAuditNeverReportsWhatItDidNotSee(t *testing.T) {
 	team := s.team("*")
 	s.api.Stop()
 	var err error
-	s.api, err = harness.StartProxy(stack.Config)
+	s.api, err = harness.StartProxy(s.stack.Config)
 	require.NoError(t, err)
-	kubeconfig, err := stack.WriteKubeconfig(s.api.Config)
+	kubeconfig, err := s.stack.WriteKubeconfig(s.api.Config)
 	require.NoError(t, err)
 	for _, resource := range []string{"pods", "cronjobs", "rollouts", "namespaces", "workloadallowlists"} {
 		s.api.Intercept(func(c harness.Call) harness.APIFault {
@@ -104,9 +104,9 @@ func TestAuditNeverReportsWhatItDidNotSee(t *testing.T) {
 }
 
 func TestWhatAuditSuggestsKeepsThePodsAdmitted(t *testing.T) {
-	useOwnCluster(t)
-	require.NoError(t, stack.Install())
-	s := start(t)
+	s := prepareEmpty(t)
+	require.NoError(t, s.stack.Install())
+	s.startManager()
 	s.put("v/a.yaml", "a", "one")
 	s.put("v/b.yaml", "b", "two")
 	// Versions with no levels let a name stand for any volume.
@@ -126,7 +126,7 @@ func TestWhatAuditSuggestsKeepsThePodsAdmitted(t *testing.T) {
 	assert.Contains(t, script, "namespace "+wide+" --overwrite 'allowlistsync.io/allowlists=b'\n")
 	assert.Contains(t, script, "namespace "+idle+" allowlistsync.io/allowlists-\n")
 	shell := func(script string) string {
-		cmd := stack.Command("sh", "-e", "-c", "PATH="+stack.Assets+":$PATH\n"+script)
+		cmd := s.stack.Command("sh", "-e", "-c", "PATH="+s.stack.Assets+":$PATH\n"+script)
 		out, err := harness.Run(cmd)
 		require.NoError(t, err)
 		return out

@@ -12,7 +12,7 @@ import (
 )
 
 func (s *scenario) startControllers() {
-	stop, err := stack.StartControllers(s.ctx)
+	stop, err := s.stack.StartControllers(s.ctx)
 	if errors.Is(err, fs.ErrNotExist) {
 		s.Skip("these control-plane binaries have no kube-controller-manager; conda-forge's do")
 	}

@@ -29,7 +29,7 @@ func TestDriftIsUndoneWithoutTheBucket(t *testing.T) {
 	s.bucket.TakeRequests()
 	restored := func(t *assert.CollectT) {
 		got := &v1.WorkloadAllowlist{}
-		require.NoError(t, stack.Client.Get(s.ctx, client.ObjectKey{Name: "a"}, got))
+		require.NoError(t, s.stack.Client.Get(s.ctx, client.ObjectKey{Name: "a"}, got))
 		got.UID, got.ResourceVersion, got.Generation = want.UID, want.ResourceVersion, want.Generation
 		got.CreationTimestamp, got.ManagedFields = want.CreationTimestamp, want.ManagedFields
 		assert.Equal(t, want, got)
@@ -94,7 +94,7 @@ rules: [{operations: [CREATE, UPDATE], apiGroups: [auto.gke.io], apiVersions: [v
 	s.Cleanup(func() { s.kubectl("", "delete", "mutatingwebhookconfiguration/labeller") })
 	s.eventually(func(t *assert.CollectT) {
 		probe := &v1.WorkloadAllowlist{ObjectMeta: metav1.ObjectMeta{Name: "probe"}}
-		assert.NoError(t, stack.Client.Create(s.ctx, probe, client.DryRunAll))
+		assert.NoError(t, s.stack.Client.Create(s.ctx, probe, client.DryRunAll))
 		assert.Contains(t, probe.Labels, "cost-center")
 	})
 }

@@ -34,15 +34,15 @@ func (s *scenario) enforce() {
 	s.webhook = true
 	s.startManager()
 	for namespace, mode := range map[string]string{enforced: "enforce", warned: "warn", "default": "", harness.Namespace: ""} {
-		require.NoError(s, stack.CreateNamespace(s.ctx, namespace, mode, "*"))
+		require.NoError(s, s.stack.CreateNamespace(s.ctx, namespace, mode, "*"))
 	}
-	s.Cleanup(func() { require.NoError(s, stack.Unenforce(context.Background())) })
-	require.NoError(s, stack.Enforce(s.ctx, s.manager.Webhook))
+	s.Cleanup(func() { require.NoError(s, s.stack.Unenforce(context.Background())) })
+	require.NoError(s, s.stack.Enforce(s.ctx, s.manager.Webhook))
 }
 
 // try creates an object as a dry run.
 func (s *scenario) try(object client.Object) error {
-	return stack.Client.Create(s.ctx, object, client.DryRunAll)
+	return s.stack.Client.Create(s.ctx, object, client.DryRunAll)
 }
 
 // refuses checks that the webhook refuses a pod, and why.
@@ -75,7 +75,7 @@ func annotated(name, image, annotations string) string {
 
 // printed runs kubectl, which must succeed, and returns its warnings too.
 func (s *scenario) printed(stdin string, args ...string) string {
-	cmd := stack.Command(filepath.Join(stack.Assets, "kubectl"), args...)
+	cmd := s.stack.Command(filepath.Join(s.stack.Assets, "kubectl"), args...)
 	cmd.Stdin = strings.NewReader(stdin)
 	out, err := cmd.CombinedOutput()
 	require.NoError(s, err, "%s", out)
@@ -145,7 +145,7 @@ func TestUpdatesAndConnections(t *testing.T) {
 	for _, pod := range []*corev1.Pod{closed, open, plain} {
 		s.create(pod)
 	}
-	pods := kubernetes.NewForConfigOrDie(stack.Config).CoreV1()
+	pods := kubernetes.NewForConfigOrDie(s.stack.Config).CoreV1()
 	connects := func(pod, want string) {
 		t.Helper()
 		for _, way := range []string{"exec", "attach", "portforward"} {
@@ -162,11 +162,11 @@ func TestUpdatesAndConnections(t *testing.T) {
 	}
 	s.kubectl("", "logs", "-n", enforced, "closed")
 
-	_, err := stack.Kubectl("", "set", "image", "-n", enforced, "pod/closed", "agent=evil")
+	_, err := s.stack.Kubectl("", "set", "image", "-n", enforced, "pod/closed", "agent=evil")
 	require.ErrorContains(t, err, `pod "evil"`)
 	s.kubectl("", "set", "image", "-n", enforced, "pod/closed", "agent=one:2")
 	debug := func(pod string, profile string) error {
-		_, err := stack.Kubectl("", "debug", "-n", enforced, pod, "--image=shell", "--profile="+profile)
+		_, err := s.stack.Kubectl("", "debug", "-n", enforced, pod, "--image=shell", "--profile="+profile)
 		return err
 	}
 	for range 2 {
@@ -186,13 +186,20 @@ func TestUpdatesAndConnections(t *testing.T) {
 	s.stopManager()
 	s.delete(closed)
 	s.patch(closed, `metadata: {finalizers: null}`)
-	require.NoError(t, stack.Client.DeleteAllOf(s.ctx, &corev1.Pod{}, client.InNamespace(enforced)))
+	require.NoError(t, s.stack.Client.DeleteAllOf(s.ctx, &corev1.Pod{}, client.InNamespace(enforced)))
 }
 
 func TestConformanceOfVerdicts(t *testing.T) {
-	expected := harness.Conformance(t, "corpus/pairs/EXPECTED.tsv")[0]
 	s := startEnforcing(t)
 	s.create(harness.Synchronizer("s", "a.yaml"))
+	for _, expected := range harness.Conformance(t, "corpus/pairs/EXPECTED.tsv") {
+		s.judgePairs(expected)
+	}
+}
+
+// judgePairs has the plugin and the webhook give each verdict of a table.
+func (s *scenario) judgePairs(expected string) {
+	t := s.T
 	for _, row := range strings.Split(strings.TrimSpace(harness.ReadFile(t, expected)), "\n")[1:] {
 		columns := strings.Split(row, "\t")
 		dir, exitCode := filepath.Join(filepath.Dir(expected), columns[0]), map[string]int{"admit": 0, "deny": 1}[columns[1]]
@@ -202,7 +209,7 @@ func TestConformanceOfVerdicts(t *testing.T) {
 		s.bucket.Put("a.yaml", harness.ReadFile(t, allowlist))
 		require.True(t, harness.Ready(s.syncNow("s")))
 		object := s.parse(harness.ReadFile(t, manifest))
-		require.NoError(t, stack.CreateNamespace(s.ctx, cmp.Or(object.GetNamespace(), enforced), "", "*"))
+		require.NoError(t, s.stack.CreateNamespace(s.ctx, cmp.Or(object.GetNamespace(), enforced), "", "*"))
 		s.plugin(exitCode, "check", "-f", manifest, "-n", enforced)
 
 		template, _, err := unstructured.NestedMap(object.Object, "spec", "template")

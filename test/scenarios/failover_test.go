@@ -52,7 +52,7 @@ func TestAStandbyWhoseWatchLagsCatchesUpBeforeItWrites(t *testing.T) {
 	leader, leaderAPI := s.manager, s.api
 	defer leaderAPI.Stop()
 	var err error
-	s.api, err = harness.StartProxy(stack.ManagerConfig)
+	s.api, err = harness.StartProxy(s.stack.ManagerConfig)
 	require.NoError(t, err)
 	standby := s.startManager()
 	thaw := s.api.Freeze("workloadallowlists")

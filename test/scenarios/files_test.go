@@ -5,7 +5,6 @@ import (
 	"compress/gzip"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -110,10 +109,10 @@ func TestMalformedPathsAreRefusedAtApply(t *testing.T) {
 		"\u00a0a": "spaces", "a\t": "spaces", "a*": "whole last segment", "*/a": "whole last segment", "a/**": "whole last segment",
 		"a/*.yaml": "whole last segment", "": "at least 1",
 	} {
-		require.ErrorContains(t, stack.Client.Create(s.ctx, harness.Synchronizer("s", path)), want, "%q", path)
+		require.ErrorContains(t, s.stack.Client.Create(s.ctx, harness.Synchronizer("s", path)), want, "%q", path)
 		require.Error(t, allowlist.Path(path).Validate(), "%q", path)
 	}
-	require.ErrorContains(t, stack.Client.Create(s.ctx, harness.Synchronizer("s", slices.Repeat([]string{"a"}, 257)...)), "at most 256")
+	require.ErrorContains(t, s.stack.Client.Create(s.ctx, harness.Synchronizer("s", slices.Repeat([]string{"a"}, 257)...)), "at most 256")
 	s.create(harness.Synchronizer("s", "*", "a/*", "a..b/c d.yaml"))
 }
 
@@ -145,7 +144,9 @@ func TestConformanceOfVendorsAllowlists(t *testing.T) {
 		documents := utilyaml.NewYAMLToJSONDecoder(strings.NewReader(harness.ReadFile(t, file)))
 		for range got.Allowlists {
 			want := &v1.WorkloadAllowlist{}
-			require.NoError(t, documents.Decode(want))
+			for want.Name == "" {
+				require.NoError(t, documents.Decode(want))
+			}
 			assert.Equal(t, allowlist.Digest(want), allowlist.Digest(s.allowlist(want.Name)), "kubectl reads %s differently", file)
 		}
 	}
@@ -157,6 +158,6 @@ func TestConformanceOfVendorsAllowlists(t *testing.T) {
 
 func TestConformanceOfVendorsSynchronizers(t *testing.T) {
 	files := harness.Conformance(t, "corpus/synchronizers/*")
-	out := prepare(t).kubectl("", "apply", "-f", filepath.Dir(files[0]))
+	out := prepare(t).kubectl("", "apply", "-f", strings.Join(files, ","))
 	assert.Len(t, strings.Split(strings.TrimSpace(out), "\n"), len(files))
 }

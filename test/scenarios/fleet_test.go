@@ -20,17 +20,17 @@ func TestTheHubWaitsForASpoke(t *testing.T) {
 	require.NoError(t, err)
 	defer hub.Stop()
 	require.NoError(t, hub.InstallArgoStandIns())
-	for name, destination := range map[string]string{"by-name": "name: edge", "by-url": `server: "` + stack.Config.Host + `"`, "unknown": "name: elsewhere"} {
+	for name, destination := range map[string]string{"by-name": "name: edge", "by-url": `server: "` + s.stack.Config.Host + `"`, "unknown": "name: elsewhere"} {
 		require.NoError(t, hub.Client.Create(s.ctx, s.reconciled("Application", name, requires("agent"), `spec: {destination: {`+destination+`}}`)))
 	}
 	spokes := filepath.Join(t.TempDir(), "spokes")
-	require.NoError(t, os.WriteFile(spokes, []byte(strings.ReplaceAll(harness.ReadFile(t, stack.Kubeconfig), " local\n", " edge\n")), 0o600))
+	require.NoError(t, os.WriteFile(spokes, []byte(strings.ReplaceAll(harness.ReadFile(t, s.stack.Kubeconfig), " local\n", " edge\n")), 0o600))
 	onHub := func(args ...string) []string {
 		return append([]string{"wait", "--kubeconfig", hub.Kubeconfig}, args...)
 	}
 
 	assert.Contains(t, s.plugin(1, onHub("application/by-name", "--timeout=0")...), "synchronizer/agent in edge is needed in another cluster")
-	waiter, err := harness.Start(stack.Dir, stack.Command(stack.PluginBinary, onHub("--fleet-kubeconfig", spokes, "application/by-name", "application/by-url")...))
+	waiter, err := harness.Start(s.stack.Dir, s.stack.Command(s.stack.PluginBinary, onHub("--fleet-kubeconfig", spokes, "application/by-name", "application/by-url")...))
 	require.NoError(t, err)
 	defer waiter.Kill()
 	s.eventually(func(t *assert.CollectT) {

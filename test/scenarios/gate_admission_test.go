@@ -84,7 +84,7 @@ func TestWaitForTheVerdictOnManifests(t *testing.T) {
 	require.NoError(t, os.WriteFile(requiring, []byte(strings.Replace(one, "name: w", "name: w, "+requires("absent"), 1)), 0o600))
 	assert.Contains(t, s.plugin(1, "wait", "-f", requiring, "--timeout=0"), "synchronizer/absent does not exist")
 
-	waiter, err := harness.Start(stack.Dir, stack.Command(stack.PluginBinary, "wait", "-f", file, "-n", enforced))
+	waiter, err := harness.Start(s.stack.Dir, s.stack.Command(s.stack.PluginBinary, "wait", "-f", file, "-n", enforced))
 	require.NoError(t, err)
 	defer waiter.Kill()
 	s.eventually(func(t *assert.CollectT) {

@@ -25,8 +25,8 @@ const (
 )
 
 func (s *scenario) installArgo() {
-	require.NoError(s, stack.InstallArgoStandIns())
-	s.Cleanup(func() { require.NoError(s, stack.RemoveArgo()) })
+	require.NoError(s, s.stack.InstallArgoStandIns())
+	s.Cleanup(func() { require.NoError(s, s.stack.RemoveArgo()) })
 }
 
 // manifest creates an object, in the namespace default unless it names one.
@@ -71,7 +71,7 @@ func (s *scenario) patch(object client.Object, patch string) {
 	s.Helper()
 	data, err := yaml.YAMLToJSON([]byte(patch))
 	require.NoError(s, err)
-	require.NoError(s, stack.Client.Patch(s.ctx, object, client.RawPatch(types.MergePatchType, data)))
+	require.NoError(s, s.stack.Client.Patch(s.ctx, object, client.RawPatch(types.MergePatchType, data)))
 }
 
 func requires(names string) string {
@@ -216,7 +216,7 @@ func TestArgoMayComeAndGo(t *testing.T) {
 		s.argo("Rollout", "r", "", "spec: {}")
 		s.gateIs("rollouts/default/r", gate.NothingNeeded)
 		s.gateIs("applicationsets/default/a", gate.Forbidden)
-		require.NoError(t, stack.RemoveArgo())
+		require.NoError(t, s.stack.RemoveArgo())
 		s.gateIs("rollouts/default/r", gate.NotInstalled)
 	}
 	assert.Contains(t, s.manager.Log(), "Cannot list")

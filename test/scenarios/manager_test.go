@@ -14,7 +14,7 @@ import (
 
 // refusal runs the manager, and returns the one line with which it gives up.
 func (s *scenario) refusal(flags ...string) string {
-	cmd := stack.Command(stack.ManagerBinary, append([]string{"--health-probe-bind-address=0", "--metrics-bind-address=0", "--gate-bind-address=0"}, flags...)...)
+	cmd := s.stack.Command(s.stack.ManagerBinary, append([]string{"--health-probe-bind-address=0", "--metrics-bind-address=0", "--gate-bind-address=0"}, flags...)...)
 	cmd.Env = append(cmd.Env, s.bucket.Env()...)
 	out, err := cmd.CombinedOutput()
 	require.Error(s, err)
@@ -47,11 +47,11 @@ func TestAWrongStartGivesOneClearLine(t *testing.T) {
 		assert.Contains(t, s.refusal(strings.Fields(flags)...), want)
 	}
 
-	kubeconfig, err := stack.WriteKubeconfig(&rest.Config{Host: "http://" + harness.FreeAddress()})
+	kubeconfig, err := s.stack.WriteKubeconfig(&rest.Config{Host: "http://" + harness.FreeAddress()})
 	require.NoError(t, err)
 	assert.Contains(t, s.refusal("--bucket=b", "--kubeconfig="+kubeconfig), "cannot reach the API server")
 
-	out, err := harness.Run(stack.Command(stack.ManagerBinary, "--version"))
+	out, err := harness.Run(s.stack.Command(s.stack.ManagerBinary, "--version"))
 	require.NoError(t, err)
 	assert.Regexp(t, `^allowlistsync \S+\n$`, out)
 }

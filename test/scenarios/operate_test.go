@@ -13,10 +13,12 @@ import (
 	"regexp"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/allowlistsync/allowlistsync/internal/signed"
 	"github.com/allowlistsync/allowlistsync/test/harness"
 )
 
@@ -27,8 +29,15 @@ func (s *scenario) metrics() string {
 }
 
 func TestMetrics(t *testing.T) {
-	s := startEnforcing(t, "--leader-elect")
-	s.bucket.Put("good.yaml", annotated("good", "one", "allowlistsync.io/expires: 2100-01-01"))
+	s := prepare(t, "--leader-elect", "--removal-deadline=1h")
+	files := map[string]string{"good.yaml": annotated("good", "one", "allowlistsync.io/expires: 2100-01-01"), "old.yaml": harness.Allowlist("old", "old")}
+	for name, text := range files {
+		s.bucket.Put(name, text)
+	}
+	s.bucket.Put(signed.ObjectName, s.requireSignatures().Index(s.bucket.Bucket(), time.Now(), files))
+	s.enforce()
+	s.install("moving", "old.yaml")
+	s.setPaths("moving", "new.yaml")
 	s.install("good", "good.yaml")
 	require.NoError(t, s.try(harness.Pod(enforced, "p", "one")))
 	s.bucket.Intercept(func(r harness.Request) harness.Fault {
@@ -47,7 +56,8 @@ func TestMetrics(t *testing.T) {
 			`allowlistsync_synchronizer_files{phase="Installed",synchronizer="good"} 1`,
 			`allowlistsync_synchronizer_files{phase="Failed",synchronizer="bad"} 1`,
 			`allowlistsync_synchronizer_last_success_timestamp_seconds{synchronizer="good"} 1.`,
-			`allowlistsync_bucket_requests_total{kind="read",result="ok"} 1`,
+			`allowlistsync_bucket_requests_total{kind="read",result="ok"} 3`,
+			`allowlistsync_synchronizer_pending_removals{synchronizer="moving"} 1`,
 			`allowlistsync_bucket_requests_total{kind="list",result="denied"}`,
 			`allowlistsync_drift_repairs_total 1`,
 			`allowlistsync_gate_answers_total{kind="synchronizer",result="closed"}`,

@@ -45,7 +45,7 @@ func TestASynchronizersAbsenceIsConfirmedWithTheAPIServer(t *testing.T) {
 			return harness.APIFault{Status: http.StatusInternalServerError}
 		case 2:
 			s.Cleanup(s.api.Freeze("allowlistsynchronizers"))
-			assert.NoError(t, stack.Client.Create(s.ctx, harness.Synchronizer("s", "a.yaml")))
+			assert.NoError(t, s.stack.Client.Create(s.ctx, harness.Synchronizer("s", "a.yaml")))
 		}
 		return harness.APIFault{}
 	})
@@ -57,7 +57,7 @@ func TestASynchronizersAbsenceIsConfirmedWithTheAPIServer(t *testing.T) {
 func TestDeletingTheSynchronizerCRDUninstallsEverything(t *testing.T) {
 	s := startEnforcing(t, "--orphan-grace=200ms")
 	s.provide("a")
-	defer func() { require.NoError(t, stack.InstallCRDs(harness.Path("config", "crd"))) }()
+	defer func() { require.NoError(t, s.stack.InstallCRDs(harness.Path("config", "crd"))) }()
 	s.kubectl("", "delete", "crd", "allowlistsynchronizers.auto.gke.io")
 	s.holds(images{})
 	s.eventually(func(t *assert.CollectT) {

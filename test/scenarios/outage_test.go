@@ -56,7 +56,7 @@ func TestWithTheManagerKilledOrdinaryPodsStartAndNoOthers(t *testing.T) {
 	require.ErrorContains(t, s.try(harness.Pod(enforced, "p", "one")), webhookDown)
 	s.patch(gated, `spec: {schedulingGates: null, nodeSelector: {pool: a}}`)
 
-	config := rest.CopyConfig(stack.Config)
+	config := rest.CopyConfig(s.stack.Config)
 	config.Impersonate = rest.ImpersonationConfig{UserName: "on-call", Groups: []string{"system:masters", admission.BreakGlassGroup}}
 	onCall, err := client.New(config, client.Options{})
 	require.NoError(t, err)
@@ -67,30 +67,21 @@ func TestWithTheManagerKilledOrdinaryPodsStartAndNoOthers(t *testing.T) {
 func (s *scenario) enforceByStandby() *harness.Proxy {
 	require.NoError(s, s.manager.WaitUntilSyncing(s.ctx))
 	leadersAPI := s.api
-	standbysAPI, err := harness.StartProxy(stack.ManagerConfig)
+	standbysAPI, err := harness.StartProxy(s.stack.ManagerConfig)
 	require.NoError(s, err)
 	s.Cleanup(standbysAPI.Stop)
 	s.api = standbysAPI
 	standby := s.startManager()
 	s.api = leadersAPI
-	require.NoError(s, stack.Unenforce(s.ctx))
-	require.NoError(s, stack.Enforce(s.ctx, standby.Webhook))
+	require.NoError(s, s.stack.Unenforce(s.ctx))
+	require.NoError(s, s.stack.Enforce(s.ctx, standby.Webhook))
 	return standbysAPI
-}
-
-// clearLease spares the next scenario the wait for a killed leader's lease. It must be called before a manager starts.
-func clearLease(t *testing.T) {
-	t.Cleanup(func() {
-		_, err := stack.Kubectl("", "delete", "leases", "--all", "-n", harness.Namespace)
-		require.NoError(t, err)
-	})
 }
 
 // outlastTheView waits out the time for which a replica may go by what it knew.
 func outlastTheView() { time.Sleep(inforce.MaxAge) }
 
 func TestAReplicaWhoseWatchHasStoppedStillJudgesRightly(t *testing.T) {
-	clearLease(t)
 	s := startEnforcing(t, "--leader-elect")
 	s.put("first.yaml", "first", "first")
 	s.install("first", "first.yaml")
@@ -163,7 +154,6 @@ func TestKeepingTheViewCurrentDoesNotListTheAllowlists(t *testing.T) {
 }
 
 func TestAReplicaThatDoesNotLeadRecordsEventsToo(t *testing.T) {
-	clearLease(t)
 	s := startEnforcing(t, "--leader-elect")
 	s.enforceByStandby()
 	owner := s.parse(workload("apps/v1", "StatefulSet"))
@@ -172,7 +162,7 @@ func TestAReplicaThatDoesNotLeadRecordsEventsToo(t *testing.T) {
 	pod := harness.Pod(owner.GetNamespace(), "p", "one")
 	pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, owner.GroupVersionKind())}
 	for range 5 {
-		assertRefused(t, stack.Client.Create(s.ctx, pod), "violates autogke-disallow-privilege")
+		assertRefused(t, s.stack.Client.Create(s.ctx, pod), "violates autogke-disallow-privilege")
 	}
 	s.eventually(func(t *assert.CollectT) { assert.NotEmpty(t, s.events(owner)) })
 	events := s.events(owner)

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -20,7 +19,7 @@ import (
 // plugin runs it through the real kubectl, checks its exit code, and returns all its output.
 func (s *scenario) plugin(exitCode int, args ...string) string {
 	s.Helper()
-	cmd := stack.Command(filepath.Join(stack.Assets, "kubectl"), append([]string{"allowlist"}, args...)...)
+	cmd := s.stack.Command(filepath.Join(s.stack.Assets, "kubectl"), append([]string{"allowlist"}, args...)...)
 	out, _ := cmd.CombinedOutput()
 	assert.Equal(s, exitCode, cmd.ProcessState.ExitCode(), "%v:\n%s", args, out)
 	return string(out)
@@ -64,7 +63,7 @@ $`, s.plugin(0, "status"))
 
 func TestPluginWait(t *testing.T) {
 	s := start(t)
-	waiter, err := harness.Start(stack.Dir, stack.Command(stack.PluginBinary, "wait", "s", "allowlist/later", "rollout/r", "--timeout=1m"))
+	waiter, err := harness.Start(s.stack.Dir, s.stack.Command(s.stack.PluginBinary, "wait", "s", "allowlist/later", "rollout/r", "--timeout=1m"))
 	require.NoError(t, err)
 	defer waiter.Kill()
 	says := func(want string) {
@@ -121,23 +120,9 @@ func TestPluginDeps(t *testing.T) {
 	s.api.Intercept(func(c harness.Call) harness.APIFault {
 		return map[string]harness.APIFault{"rollouts": {Status: http.StatusForbidden}}[c.Resource]
 	})
-	kubeconfig, err := stack.WriteKubeconfig(s.api.Config)
+	kubeconfig, err := s.stack.WriteKubeconfig(s.api.Config)
 	require.NoError(t, err)
 	assert.Contains(t, s.plugin(2, "deps", "--kubeconfig", kubeconfig), "the tree is incomplete")
-}
-
-// useOwnCluster gives the scenario an empty cluster in place of the shared one.
-func useOwnCluster(t *testing.T) {
-	cluster, err := harness.StartCluster()
-	require.NoError(t, err)
-	shared := stack
-	stack = &harness.Stack{Cluster: cluster, ManagerBinary: shared.ManagerBinary, PluginBinary: shared.PluginBinary}
-	stack.ManagerConfig = cluster.Config
-	require.NoError(t, os.Symlink(shared.PluginBinary, filepath.Join(cluster.Dir, "kubectl-allowlist")))
-	t.Cleanup(func() {
-		cluster.Stop()
-		stack = shared
-	})
 }
 
 // installGoogleCRDs installs our CRDs less the fields that Google's do not have.
@@ -158,13 +143,12 @@ func (s *scenario) installGoogleCRDs() {
 }
 
 func TestObserveOnlyBesideGooglesController(t *testing.T) {
-	useOwnCluster(t)
-	s := prepare(t, "--observe-only", "--bucket=")
+	s := prepareEmpty(t, "--observe-only", "--bucket=")
 	assert.Contains(t, s.refusal("--observe-only"), "the CRD for AllowlistSynchronizer (auto.gke.io/v1) is not installed")
 	assert.Contains(t, s.plugin(2, "status"), "does not have the CRD")
 	s.installGoogleCRDs()
 	assert.Contains(t, s.refusal("--bucket=b"), "the CRDs are Google's, so Google's controller syncs this cluster; run with --observe-only")
-	require.NoError(t, stack.InstallArgoStandIns())
+	require.NoError(t, s.stack.InstallArgoStandIns())
 	s.startManager()
 
 	s.put("a.yaml", "a", "one")
@@ -186,7 +170,7 @@ func TestObserveOnlyBesideGooglesController(t *testing.T) {
 	assert.Contains(t, s.plugin(0, "status"), "s: Ready, 1/1 installed")
 	assert.Contains(t, s.plugin(0, "deps"), "allowlist/a\n└── rollout/default/r\n")
 
-	sync, err := harness.Start(stack.Dir, stack.Command(stack.PluginBinary, "sync", "s"))
+	sync, err := harness.Start(s.stack.Dir, s.stack.Command(s.stack.PluginBinary, "sync", "s"))
 	require.NoError(t, err)
 	defer sync.Kill()
 	s.eventually(func(t *assert.CollectT) { assert.Contains(t, sync.Log(), "Waiting for its next poll") })

@@ -21,7 +21,7 @@ func TestThePublishingRecipe(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, os.CopyFS(filepath.Join(dir, "allowlists"), os.DirFS(harness.Path("config", "samples", "bucket"))))
 	shell := func(script string) (string, error) {
-		cmd := stack.Command("sh", "-ec", `PATH=$0:$1:$PATH; rclone() { :; }; `+script, dir, stack.Assets)
+		cmd := s.stack.Command("sh", "-ec", `PATH=$0:$1:$PATH; rclone() { :; }; `+script, dir, s.stack.Assets)
 		cmd.Dir, cmd.Env = dir, append(cmd.Env, "BUCKET="+string(s.bucket.Bucket()))
 		return harness.Run(cmd)
 	}

@@ -59,7 +59,7 @@ func TestAStandbyThatRefusesAPodAsksTheLeader(t *testing.T) {
 		s.put("v/"+version+".yaml", version, version)
 		s.comesToAdmit(version)
 	}
-	require.NoError(t, stack.Unenforce(context.Background()))
+	require.NoError(t, s.stack.Unenforce(context.Background()))
 	s.stopManager()
 	require.NoError(t, leader.Stop())
 }
@@ -74,7 +74,7 @@ func TestANamespaceMayRefuseWorkloads(t *testing.T) {
 	s.kubectl(running, "apply", "-n", strict, "-f", "-")
 	defer s.kubectl("", "delete", "deployment/w", "-n", strict)
 
-	_, err := stack.Kubectl(bumped, "apply", "-n", strict, "-f", "-")
+	_, err := s.stack.Kubectl(bumped, "apply", "-n", strict, "-f", "-")
 	require.ErrorContains(t, err, "denied the request: no allowlist admits the pods of this Deployment")
 	require.ErrorContains(t, err, `pod "two", allowlist "one"`)
 	assert.Contains(t, s.warnings(bumped, "-n", trial, "--dry-run=server"), "Warning: no allowlist admits the pods")
@@ -86,6 +86,6 @@ func TestANamespaceMayRefuseWorkloads(t *testing.T) {
 	s.kubectl("", "scale", "deployment/w", "-n", strict, "--replicas=0")
 	s.kubectl("", "patch", "deployment/w", "-n", strict, "-p", `{"metadata": {"labels": {"a": "b"}}, "spec": {"replicas": 2}}`)
 	s.kubectl("", "create", "deployment", "ordinary", "--image=app", "-n", strict, "--dry-run=server")
-	_, err = stack.Kubectl(bumped, "apply", "-n", strict, "-f", "-")
+	_, err = s.stack.Kubectl(bumped, "apply", "-n", strict, "-f", "-")
 	require.ErrorContains(t, err, "failed calling webhook")
 }

@@ -4,6 +4,7 @@ import (
 	"path"
 	"reflect"
 	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -14,14 +15,17 @@ import (
 	"github.com/allowlistsync/allowlistsync/test/harness"
 )
 
-func useS3(t *testing.T) {
-	storeUnderTest = store.S3
-	t.Cleanup(func() { storeUnderTest = store.GCS })
+// storeFor says where a scenario has its bucket.
+func storeFor(t *testing.T) store.Kind {
+	if strings.HasPrefix(t.Name(), "TestTheSameHoldsInS3/") {
+		return store.S3
+	}
+	return store.GCS
 }
 
 // These are the scenarios whose outcome depends on what the store answers.
 func TestTheSameHoldsInS3(t *testing.T) {
-	useS3(t)
+	t.Parallel()
 	for _, scenario := range []func(*testing.T){
 		TestInstallUpdateRemove, TestASyncPaysOnlyForWhatChanged, TestOneBadFileHoldsBackNoOther, TestOddObjectNamesStayText,
 		TestEveryBadFileKeepsTheLastGoodVersion, TestAFileReplacedBetweenListAndRead, TestADownloadThatEndsEarlyButCleanlyIsNeitherInstalledNorCached,
@@ -33,11 +37,13 @@ func TestTheSameHoldsInS3(t *testing.T) {
 }
 
 func TestABareNameIsLookedUpInEitherStore(t *testing.T) {
+	s := prepare(t, "--allowed-sources=gs://allowlists/*,s3://partner/*")
 	other, err := harness.StartStorage(store.S3)
 	require.NoError(t, err)
 	t.Cleanup(other.Stop)
 	other.PutObject(harness.Object{Bucket: "partner", Name: "b.yaml", Content: []byte(harness.Allowlist("b", "one"))})
-	s := start(t, "--allowed-sources=gs://allowlists/*,s3://partner/*", "--storage-endpoint="+other.URL, "--expected-bucket-owner="+harness.Account)
+	s.flags = append(s.flags, "--storage-endpoint="+other.URL)
+	s.startManager("--expected-bucket-owner=" + harness.Account)
 	s.put("a.yaml", "a", "one")
 	s.install("ours", "*")
 	object := harness.Synchronizer("theirs", "*")
@@ -51,7 +57,6 @@ func TestABareNameIsLookedUpInEitherStore(t *testing.T) {
 	assert.Equal(t, "s3://partner/b.yaml", s.allowlist("b").Annotations[v1.SourceAnnotation])
 
 	s.stopManager()
-	s.flags = s.flags[:len(s.flags)-1]
 	s.startManager("--expected-bucket-owner=partner=999999999999")
 	assert.Contains(t, entry(s.reports("theirs", phases{"b.yaml": stale}), "b.yaml").LastError, "must belong to the account 999999999999")
 }

@@ -1,11 +1,11 @@
 // Package scenarios runs the real manager, with only its generated role, against
-// a real API server. Both kinds are cluster-scoped, so scenarios run one at a time.
+// a real API server. Both kinds are cluster-scoped, so a cluster has one scenario at a time.
 package scenarios
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,6 +15,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,7 +26,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
-	"github.com/allowlistsync/allowlistsync/internal/store"
 	"github.com/allowlistsync/allowlistsync/test/harness"
 )
 
@@ -37,26 +38,11 @@ const (
 	stale     = v1.PhaseStale
 )
 
-var (
-	stack *harness.Stack
-	// storeUnderTest is where each scenario has its bucket.
-	storeUnderTest = store.GCS
-)
-
-func TestMain(m *testing.M) {
-	var err error
-	if stack, err = harness.StartStack(); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	defer stack.Stop()
-	m.Run()
-}
-
 // scenario has its own bucket and manager, and leaves the cluster empty.
 type scenario struct {
 	*testing.T
 	ctx     context.Context
+	stack   *harness.Stack
 	bucket  *harness.Storage
 	api     *harness.Proxy
 	manager *harness.Manager
@@ -69,17 +55,35 @@ type scenario struct {
 // prepare returns a scenario whose manager is not yet running. Unless the flags
 // say otherwise, it polls so rarely that only the scenario makes it sync.
 func prepare(t *testing.T, flags ...string) *scenario {
-	s := &scenario{T: t, ctx: t.Context(), flags: append([]string{"--poll-interval=1h", "--gate-details"}, flags...)}
-	var err error
-	s.bucket, err = harness.StartStorage(storeUnderTest)
+	t.Parallel()
+	s := prepareIn(t, borrowStack(t), flags)
+	t.Cleanup(func() {
+		ctx, own := context.Background(), client.InNamespace(harness.Namespace)
+		require.NoError(t, errors.Join(s.stack.Clear(ctx),
+			s.stack.Client.DeleteAllOf(ctx, &corev1.ConfigMap{}, own), s.stack.Client.DeleteAllOf(ctx, &coordinationv1.Lease{}, own)))
+	})
+	return s
+}
+
+// prepareEmpty gives the scenario a new cluster, without even the CRDs, and its manager every right.
+func prepareEmpty(t *testing.T, flags ...string) *scenario {
+	t.Parallel()
+	stack, err := firstStack.Another()
 	require.NoError(t, err)
+	t.Cleanup(stack.Stop)
+	stack.ManagerConfig = stack.Config
+	return prepareIn(t, stack, flags)
+}
+
+func prepareIn(t *testing.T, stack *harness.Stack, flags []string) *scenario {
+	s := &scenario{T: t, ctx: t.Context(), stack: stack, flags: append([]string{"--poll-interval=1h", "--gate-details"}, flags...)}
+	var err error
+	s.bucket, err = harness.StartStorage(storeFor(t))
+	require.NoError(t, err)
+	t.Cleanup(s.bucket.Stop)
 	s.api, err = harness.StartProxy(stack.ManagerConfig)
 	require.NoError(t, err)
-	t.Cleanup(func() {
-		s.api.Stop()
-		s.bucket.Stop()
-		require.NoError(t, stack.Clear(context.Background()))
-	})
+	t.Cleanup(s.api.Stop)
 	return s
 }
 
@@ -90,7 +94,7 @@ func start(t *testing.T, flags ...string) *scenario {
 }
 
 func (s *scenario) startManager(flags ...string) *harness.Manager {
-	manager, err := stack.StartManager(s.ctx, harness.ManagerOptions{
+	manager, err := s.stack.StartManager(s.ctx, harness.ManagerOptions{
 		Storage: s.bucket, Config: s.api.Config, Flags: slices.Concat(s.flags, flags), Env: s.env, Command: s.command, Webhook: s.webhook,
 	})
 	require.NoError(s, err)
@@ -121,7 +125,7 @@ func (s *scenario) eventually(check func(t *assert.CollectT)) {
 
 func (s *scenario) kubectl(stdin string, args ...string) string {
 	s.Helper()
-	out, err := stack.Kubectl(stdin, args...)
+	out, err := s.stack.Kubectl(stdin, args...)
 	require.NoError(s, err)
 	return out
 }
@@ -136,12 +140,12 @@ func (s *scenario) put(file, name, image string) (revision string) {
 
 func (s *scenario) create(object client.Object) {
 	s.Helper()
-	require.NoError(s, stack.Client.Create(s.ctx, object))
+	require.NoError(s, s.stack.Client.Create(s.ctx, object))
 }
 
 func (s *scenario) delete(object client.Object) {
 	s.Helper()
-	require.NoError(s, stack.Client.Delete(s.ctx, object))
+	require.NoError(s, s.stack.Client.Delete(s.ctx, object))
 }
 
 // install creates a synchronizer and waits until it is Ready.
@@ -153,25 +157,25 @@ func (s *scenario) install(name string, paths ...string) *v1.AllowlistSynchroniz
 
 func (s *scenario) synchronizer(name string) *v1.AllowlistSynchronizer {
 	object := &v1.AllowlistSynchronizer{}
-	assert.NoError(s, stack.Client.Get(s.ctx, client.ObjectKey{Name: name}, object))
+	assert.NoError(s, s.stack.Client.Get(s.ctx, client.ObjectKey{Name: name}, object))
 	return object
 }
 
 func (s *scenario) allowlist(name string) *v1.WorkloadAllowlist {
 	s.Helper()
 	object := &v1.WorkloadAllowlist{}
-	require.NoError(s, stack.Client.Get(s.ctx, client.ObjectKey{Name: name}, object))
+	require.NoError(s, s.stack.Client.Get(s.ctx, client.ObjectKey{Name: name}, object))
 	return object
 }
 
 func edit[T client.Object](s *scenario, object T, change func(T)) {
 	s.Helper()
 	require.NoError(s, retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		if err := stack.Client.Get(s.ctx, client.ObjectKeyFromObject(object), object); err != nil {
+		if err := s.stack.Client.Get(s.ctx, client.ObjectKeyFromObject(object), object); err != nil {
 			return err
 		}
 		change(object)
-		return stack.Client.Update(s.ctx, object)
+		return s.stack.Client.Update(s.ctx, object)
 	}))
 }
 
@@ -194,7 +198,7 @@ func (s *scenario) syncNow(name string) (object *v1.AllowlistSynchronizer) {
 	s.Helper()
 	request := time.Now().Format(time.RFC3339Nano)
 	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, v1.SyncRequestAnnotation, request)
-	require.NoError(s, stack.Client.Patch(s.ctx, harness.Synchronizer(name), client.RawPatch(types.MergePatchType, patch)))
+	require.NoError(s, s.stack.Client.Patch(s.ctx, harness.Synchronizer(name), client.RawPatch(types.MergePatchType, patch)))
 	s.eventually(func(t *assert.CollectT) {
 		object = s.synchronizer(name)
 		assert.Equal(t, request, object.Status.LastHandledSyncRequest)
@@ -247,7 +251,7 @@ type images map[string]string
 
 func (s *scenario) installed() images {
 	var list v1.WorkloadAllowlistList
-	assert.NoError(s, stack.Client.List(s.ctx, &list))
+	assert.NoError(s, s.stack.Client.List(s.ctx, &list))
 	got := images{}
 	for i := range list.Items {
 		got[list.Items[i].Name] = harness.Image(&list.Items[i])
@@ -264,8 +268,8 @@ func (s *scenario) holds(want images) {
 // watchAllowlists returns a function that lists every change since, as in "DELETED name".
 func (s *scenario) watchAllowlists() (changes func() []string) {
 	var list v1.WorkloadAllowlistList
-	require.NoError(s, stack.Client.List(s.ctx, &list))
-	watcher, err := stack.Client.Watch(s.ctx, &list, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: list.ResourceVersion}})
+	require.NoError(s, s.stack.Client.List(s.ctx, &list))
+	watcher, err := s.stack.Client.Watch(s.ctx, &list, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: list.ResourceVersion}})
 	require.NoError(s, err)
 	s.Cleanup(watcher.Stop)
 	return sync.OnceValue(func() (seen []string) {
@@ -299,7 +303,7 @@ func (s *scenario) writes() map[string]int {
 // events returns "Reason: note" for each Event on an object.
 func (s *scenario) events(object client.Object) (notes []string) {
 	var list eventsv1.EventList
-	assert.NoError(s, stack.Client.List(s.ctx, &list, client.MatchingFields{"regarding.uid": string(object.GetUID())}))
+	assert.NoError(s, s.stack.Client.List(s.ctx, &list, client.MatchingFields{"regarding.uid": string(object.GetUID())}))
 	slices.SortFunc(list.Items, func(a, b eventsv1.Event) int { return a.EventTime.Compare(b.EventTime.Time) })
 	for _, event := range list.Items {
 		notes = append(notes, event.Reason+": "+event.Note)

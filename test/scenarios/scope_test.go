@@ -34,7 +34,7 @@ func (s *scenario) namespace(grants string, labels ...string) string {
 		object.Labels[v1.KeyPrefix+key] = value
 	}
 	s.create(object)
-	require.NoError(s, stack.CreateNamespace(s.ctx, object.Name, "", ""))
+	require.NoError(s, s.stack.CreateNamespace(s.ctx, object.Name, "", ""))
 	return object.Name
 }
 
@@ -109,15 +109,15 @@ func TestLevels(t *testing.T) {
 	s.refuses(ordinaryPod(misspelt, "p"), "violates pod-security-restricted")
 
 	name := metav1.ObjectMeta{Name: "allowlistsync-namespaces"}
-	require.NoError(t, stack.CheckNamespaceLabels(s.ctx))
+	require.NoError(t, s.stack.CheckNamespaceLabels(s.ctx))
 	t.Cleanup(func() {
 		for _, object := range []client.Object{&registrationv1.ValidatingAdmissionPolicyBinding{ObjectMeta: name}, &registrationv1.ValidatingAdmissionPolicy{ObjectMeta: name}} {
-			require.NoError(t, stack.Client.Delete(context.Background(), object))
+			require.NoError(t, s.stack.Client.Delete(context.Background(), object))
 		}
 	})
 	for _, label := range []string{"mode=Enforce", "level=privileged", "workloads="} {
 		s.eventually(func(t *assert.CollectT) {
-			_, err := stack.Kubectl("", "label", "namespace", misspelt, v1.KeyPrefix+label, "--overwrite", "--dry-run=server")
+			_, err := s.stack.Kubectl("", "label", "namespace", misspelt, v1.KeyPrefix+label, "--overwrite", "--dry-run=server")
 			assert.ErrorContains(t, err, "must be one of")
 		})
 	}
@@ -151,7 +151,7 @@ exemptions: [autogke-default-linux-capabilities], matchingCriteria: {volumes: [{
 
 	s.create(mutated(ordinaryPod(namespace, "app")))
 	exec := func(container string) error {
-		return kubernetes.NewForConfigOrDie(stack.Config).CoreV1().RESTClient().Post().Namespace(namespace).Resource("pods").Name("app").
+		return kubernetes.NewForConfigOrDie(s.stack.Config).CoreV1().RESTClient().Post().Namespace(namespace).Resource("pods").Name("app").
 			SubResource("exec").Param("container", container).Do(s.ctx).Error()
 	}
 	require.ErrorContains(t, exec("proxy"), "the allowlist mesh admits the container proxy with no-connect")

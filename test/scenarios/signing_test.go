@@ -1,7 +1,6 @@
 package scenarios
 
 import (
-	"context"
 	"fmt"
 	"net/http"
 	"os"
@@ -12,8 +11,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 	"github.com/allowlistsync/allowlistsync/internal/signed"
@@ -32,9 +29,6 @@ func (s *scenario) requireSignatures() *publisher {
 	p := &publisher{s, harness.NewSigner(), filepath.Join(s.TempDir(), "keys.pem")}
 	p.trust(p.PEM)
 	s.flags = append(s.flags, "--trusted-keys="+p.keyFile)
-	s.Cleanup(func() {
-		require.NoError(s, stack.Client.DeleteAllOf(context.Background(), &corev1.ConfigMap{}, client.InNamespace(harness.Namespace)))
-	})
 	return p
 }
 
@@ -106,6 +100,21 @@ func TestAFileMustBeListedByTheIndex(t *testing.T) {
 	p.publish(images{"a": "one"})
 	s.syncNow("s")
 	assert.Equal(t, images{"a": "one"}, s.installed())
+}
+
+func TestASignedFileThatIsWithheldIsNotReady(t *testing.T) {
+	s, p := startSigned(t)
+	p.publish(images{"a": "one", "b": "one"})
+	s.install("s", "v/*")
+	s.bucket.Delete("v/b.yaml")
+	assert.Contains(t, entry(s.syncNow("s"), "v/b.yaml").LastError, "the index lists this file, but the bucket lacks it")
+	s.holds(images{"a": "one"})
+	s.create(harness.Synchronizer("later", "v/*"))
+	s.reports("later", phases{"v/a.yaml": installed, "v/b.yaml": failed})
+
+	p.putFiles(images{"b": "one"})
+	s.ready("s")
+	s.ready("later")
 }
 
 func TestABadIndexRemovesNothingAndIsNotReady(t *testing.T) {
@@ -192,6 +201,8 @@ func TestARevocationByTheIndexOutlastsARestartWithoutIt(t *testing.T) {
 	s.install("s", "v/*")
 	p.putIndex(images{"a": "two"})
 	require.Len(t, s.syncNow("s").Status.PendingRemovals, 1)
+	s.exports(`allowlistsync_synchronizer_pending_removals{synchronizer="s"} 1`)
+	s.exports(fmt.Sprintf(`allowlistsync_synchronizer_removal_deadline_timestamp_seconds{synchronizer="s"} %g`, float64(s.synchronizer("s").Status.PendingRemovals[0].Deadline.Unix())))
 	s.manager.Kill()
 	s.bucket.Delete(signed.ObjectName)
 	s.startManager("--removal-deadline=100ms")
@@ -258,6 +269,98 @@ func TestTurningSigningOnLeavesNoGap(t *testing.T) {
 	s.reports("paused", phases{"v/paused.yaml": installed})
 }
 
+func TestAnOutageIsNoEvidenceAgainstAnAllowlistOfAnOlderRelease(t *testing.T) {
+	s := start(t, "--removal-deadline=0s")
+	for _, name := range []string{"a", "paused", "replaced"} {
+		s.put("v/"+name+".yaml", name, "one")
+	}
+	s.install("s", "v/a.yaml")
+	s.install("paused", "v/paused.yaml", "v/replaced.yaml")
+	s.suspend("paused")
+	s.stopManager()
+	s.kubectl("", "annotate", "workloadallowlists", "--all", v1.SourceSHA256Annotation+"-")
+	changes := s.watchAllowlists()
+	s.requireSignatures().publish(images{"a": "one", "paused": "one", "replaced": "two"})
+	s.bucket.Intercept(func(r harness.Request) harness.Fault {
+		return map[bool]harness.Fault{true: {Status: http.StatusServiceUnavailable}}[r.Name != signed.ObjectName]
+	})
+	s.startManager()
+	assert.Equal(t, phases{"v/a.yaml": stale}, phasesOf(s.syncNow("s")))
+	assert.Len(t, s.installed(), 3)
+
+	s.bucket.Intercept(nil)
+	s.holds(images{"a": "one", "paused": "one"})
+	assert.NotContains(t, changes(), "DELETED a")
+	assert.NotContains(t, changes(), "DELETED paused")
+}
+
+func TestAnOutageOfTheIndexDoesNotEndTheWaitForAFile(t *testing.T) {
+	s, p := startSigned(t)
+	p.publish(images{"a": "one"})
+	s.install("s", "v/*")
+	changes := s.watchAllowlists()
+	p.putIndex(images{"a": "two"})
+	require.Len(t, s.syncNow("s").Status.PendingRemovals, 1)
+	s.bucket.Intercept(func(r harness.Request) harness.Fault {
+		return map[string]harness.Fault{signed.ObjectName: {Status: http.StatusForbidden}}[r.Name]
+	})
+	s.syncNow("s")
+	s.exports(fmt.Sprintf("allowlistsync_index_refused{bucket=%q} 1", s.bucket.Bucket()))
+	p.putFiles(images{"a": "two"})
+	require.Len(t, s.syncNow("s").Status.PendingRemovals, 1)
+	s.bucket.Intercept(nil)
+	s.holds(images{"a": "two"})
+	assert.Equal(t, []string{"MODIFIED a"}, changes())
+}
+
+func TestAScanThatMissesAFileLooksForANewIndex(t *testing.T) {
+	s := prepare(t, "--subscription="+harness.Subscription)
+	pubsub := harness.StartPubSub(harness.FreeAddress())
+	defer pubsub.Close()
+	require.NoError(t, pubsub.CreateSubscription(s.ctx))
+	p := s.requireSignatures()
+	s.env = pubsub.Env()
+	p.publish(images{"a": "one", "b": "one"})
+	s.startManager()
+	s.install("s", "v/*")
+	changes := s.watchAllowlists()
+
+	p.putIndex(images{"a": "one", "c": "one"})
+	s.bucket.Delete("v/b.yaml")
+	pubsub.Notify("OBJECT_DELETE", harness.DefaultBucket, "v/b.yaml")
+	s.reports("s", phases{"v/a.yaml": installed, "v/c.yaml": failed})
+	p.putFiles(images{"c": "one"})
+	s.holds(images{"a": "one", "c": "one"})
+	assert.Equal(t, []string{"ADDED c", "DELETED b"}, changes())
+}
+
+func TestASlowScanDoesNotHideARevocation(t *testing.T) {
+	s, p := startSigned(t, "--sync-timeout=1h", "--removal-deadline=1h")
+	p.publish(images{"a": "one"})
+	s.install("s", "v/*")
+	for i := range 1000 {
+		s.bucket.Put(fmt.Sprintf("v/%d.txt", i), "")
+	}
+	s.bucket.SetLatency(200 * time.Millisecond)
+	s.bucket.FailAll(harness.Fault{PageSize: 1})
+	p.putIndex(images{"a": "two"})
+	s.kubectl("", "annotate", "allowlistsynchronizer/s", v1.SyncRequestAnnotation+"=now")
+	assert.Len(t, s.reports("s", phases{"v/a.yaml": failed}).Status.PendingRemovals, 1)
+}
+
+func TestADeletedRecordIsWrittenAgain(t *testing.T) {
+	s, p := startSigned(t)
+	older := p.Index(s.bucket.Bucket(), time.Now(), nil)
+	p.publish(images{"a": "one"})
+	s.install("s", "v/*")
+	s.kubectl("", "delete", "configmap/allowlistsync-indexes", "-n", harness.Namespace)
+	s.syncNow("s")
+	s.stopManager()
+	s.bucket.Put(signed.ObjectName, older)
+	s.startManager()
+	assert.Contains(t, entry(s.syncNow("s"), "v/a.yaml").LastError, "older than the newest")
+}
+
 func TestAnIdlePollChecksTheIndexOnceForTheBucket(t *testing.T) {
 	const synchronizers, polls = 5, 10
 	s, p := startSigned(t, "--poll-interval=200ms")
@@ -265,14 +368,17 @@ func TestAnIdlePollChecksTheIndexOnceForTheBucket(t *testing.T) {
 	for i := range synchronizers {
 		s.install(fmt.Sprint("s", i), "v/*")
 	}
-	s.bucket.TakeRequests()
-	var requests harness.Requests
-	s.eventually(func(t *assert.CollectT) {
-		requests = append(requests, s.bucket.TakeRequests()...)
-		assert.GreaterOrEqual(t, requests.Counts()[harness.List], synchronizers*polls)
-	})
-	assert.Less(t, requests.Counts()[harness.Stat], requests.Counts()[harness.List]/2)
-	assert.Zero(t, requests.Counts()[harness.Read])
+	for _, index := range []string{"valid", "missing"} {
+		s.bucket.TakeRequests()
+		var requests harness.Requests
+		s.eventually(func(t *assert.CollectT) {
+			requests = append(requests, s.bucket.TakeRequests()...)
+			assert.GreaterOrEqual(t, requests.Counts()[harness.List], synchronizers*polls)
+		})
+		assert.Less(t, requests.Counts()[harness.Stat], requests.Counts()[harness.List]/2, index)
+		assert.Zero(t, requests.Counts()[harness.Read], index)
+		s.bucket.Delete(signed.ObjectName)
+	}
 }
 
 func TestAnIndexThatCannotBeRecordedStillRevokes(t *testing.T) {

@@ -95,7 +95,7 @@ func TestConformanceOfArgoStates(t *testing.T) {
 	for _, row := range strings.Split(strings.TrimSpace(harness.ReadFile(t, expected)), "\n")[1:] {
 		columns := strings.Split(row, "\t")
 		state, open, ready := columns[0], columns[1] == "open", columns[2]
-		require.NoError(t, stack.Clear(s.ctx))
+		require.NoError(t, s.stack.Clear(s.ctx))
 		if ready != "-" {
 			s.provide(ready)
 		}

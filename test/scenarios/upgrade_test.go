@@ -32,7 +32,7 @@ func TestObjectsOfTheFirstReleaseSurviveAnUpgradeInAnOutage(t *testing.T) {
 		object := stored.DeepCopy()
 		s.create(object)
 		object.Status = stored.Status
-		require.NoError(t, stack.Client.Status().Update(s.ctx, object))
+		require.NoError(t, s.stack.Client.Status().Update(s.ctx, object))
 	}
 	changes := s.watchAllowlists()
 
@@ -42,7 +42,7 @@ func TestObjectsOfTheFirstReleaseSurviveAnUpgradeInAnOutage(t *testing.T) {
 	assert.Equal(t, entry(&synchronizers[1], "shared/two.yaml").Generation, entry(object, "shared/two.yaml").Generation)
 	s.reports(synchronizers[0].Name, phases{"shared/two.yaml": stale})
 	for _, image := range []string{"every-field", "first", "second"} {
-		require.NoError(t, stack.Client.Create(s.ctx, harness.Pod("probe", "p", image), client.DryRunAll), image)
+		require.NoError(t, s.stack.Client.Create(s.ctx, harness.Pod("probe", "p", image), client.DryRunAll), image)
 	}
 	assert.Empty(t, changes())
 

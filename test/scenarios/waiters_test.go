@@ -19,7 +19,7 @@ import (
 func (s *scenario) raw(name string) *unstructured.Unstructured {
 	object := &unstructured.Unstructured{}
 	object.SetGroupVersionKind(v1.GroupVersion.WithKind(v1.AllowlistSynchronizerKind))
-	require.NoError(s, stack.Client.Get(s.ctx, client.ObjectKey{Name: name}, object))
+	require.NoError(s, s.stack.Client.Get(s.ctx, client.ObjectKey{Name: name}, object))
 	return object
 }
 
@@ -45,7 +45,7 @@ func TestNoWaiterAcceptsAnOldOrMissingStatus(t *testing.T) {
 	s.put("b.yaml", "b", "one")
 	notReady := func() {
 		assert.Equal(t, kstatus.InProgressStatus, s.kstatus())
-		_, err := stack.Kubectl("", "wait", "--for=condition=Ready", "allowlistsynchronizer/s", "--timeout=300ms")
+		_, err := s.stack.Kubectl("", "wait", "--for=condition=Ready", "allowlistsynchronizer/s", "--timeout=300ms")
 		require.ErrorContains(t, err, "timed out")
 	}
 	s.create(harness.Synchronizer("s", "a.yaml"))

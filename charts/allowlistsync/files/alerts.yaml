@@ -31,6 +31,21 @@ groups:
       severity: critical
     annotations:
       summary: "{{ $labels.bucket }} has no valid signed index, so nothing is installed from it or revoked by it. Run: kubectl allowlist status"
+  - alert: AllowlistRemovalOverdue
+    expr: time() - min by (synchronizer) (allowlistsync_synchronizer_removal_deadline_timestamp_seconds) > 60
+    for: 1m
+    labels:
+      severity: critical
+    annotations:
+      summary: "A withdrawn allowlist is still in force past its deadline. Run: kubectl allowlist status {{ $labels.synchronizer }}"
+  - alert: AllowlistPodsRefused
+    # A controller retries at least every 17 minutes, so this window stays open for a workload and closes for a single try.
+    expr: sum by (namespace) (increase(allowlistsync_pod_objections_total{decision="refused"}[20m])) > 0
+    for: 30m
+    labels:
+      severity: warning
+    annotations:
+      summary: "Pods keep being refused in {{ $labels.namespace }}. Run: kubectl allowlist audit -n {{ $labels.namespace }}"
   - alert: AllowlistTamperedWith
     expr: sum(increase(allowlistsync_drift_repairs_total[15m])) > 0
     labels:

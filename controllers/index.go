@@ -166,7 +166,7 @@ func (check *indexCheck) await(ctx context.Context, listing scan.Listing, delive
 
 // prove reads the files of allowlists that were installed without a SHA-256, and reports whether there are any.
 func (c *Controller) prove(x *indexSchedule) (remain bool) {
-	requests, remain := c.ledger.Unproven(x.follower.Bucket)
+	requests, remain := c.ledger.ProofRequests(x.follower.Bucket)
 	if x.proving || len(requests) == 0 {
 		return remain
 	}

@@ -56,7 +56,7 @@ func (r *records) load(ctx context.Context, bucket store.Bucket) (record signed.
 	if text, has := r.known.Data[recordKey(bucket)]; has {
 		if err := json.Unmarshal([]byte(text), &record); err != nil {
 			r.known = nil
-			return record, fmt.Errorf("the key %s of the ConfigMap %s is malformed: %w", recordKey(bucket), recordsName, err)
+			return signed.Record{}, fmt.Errorf("the key %s of the ConfigMap %s is malformed: %w", recordKey(bucket), recordsName, err)
 		}
 	}
 	return record, nil

@@ -143,10 +143,11 @@ func (c *Controller) scanned(s *synchronizer, listing scan.Listing) {
 	}
 
 	wait := c.options.PollInterval
+	agreesWithIndex := c.ledger.Agrees(s.owner, listing) && !c.ledger.Awaits(s.owner)
 	switch {
 	case receipt.Overtaken:
 		wait = 0
-	case succeeded(listing) && c.ledger.Agrees(s.owner, listing) && !c.ledger.Awaits(s.owner):
+	case succeeded(listing) && agreesWithIndex:
 		s.retry = 0
 	default:
 		s.retry = min(max(2*s.retry, firstRetry), wait)

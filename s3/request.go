@@ -12,6 +12,7 @@ import (
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	api "github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/allowlistsync/allowlistsync/internal/store"
 )
@@ -39,12 +40,12 @@ func (c *Client) do(ctx context.Context, operation store.Operation, bucket, name
 }
 
 // answerIn returns the response that an error tells of, or nil if none came.
-func answerIn(err error) *http.Response {
+func answerIn(err error) *smithyhttp.Response {
 	failed, ok := errors.AsType[*awshttp.ResponseError](err)
 	if !ok || failed.Response == nil || failed.HTTPStatusCode() == 0 {
 		return nil
 	}
-	return failed.Response.Response
+	return failed.Response
 }
 
 // regionNamedBy reads the answer to a request in the wrong region: a redirect, or a 400 for its signature.

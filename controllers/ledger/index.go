@@ -61,7 +61,7 @@ func (l *Ledger) SetIndex(bucket store.Bucket, state trust.State, began, now tim
 		if a.began.Before(began) {
 			l.requestScan(a, began)
 		}
-		a.indexAt = began
+		a.IndexAt = began
 	}
 	l.chasedAt[bucket] = now
 }
@@ -100,7 +100,7 @@ func (l *Ledger) compare(source allowlist.Source) {
 	}
 }
 
-// compareSelected does so for the files that the index lists at a new spec's paths.
+// compareSelected calls compare for the files that the index lists at a new spec's paths.
 func (l *Ledger) compareSelected(a *account) {
 	signing, readable := l.world.Signing[a.Spec.Bucket], allowlist.Sources(a.readable())
 	if signing == nil || signing.Index == nil {
@@ -139,7 +139,7 @@ func (l *Ledger) chase(bucket store.Bucket, now time.Time) {
 	}
 }
 
-// Awaits reports whether a synchronizer lacks a file that the index lists, as it lists it.
+// Awaits reports whether a synchronizer has yet to read some file with the content that the index lists.
 func (l *Ledger) Awaits(owner string) bool {
 	bucket := l.accounts[owner].Spec.Bucket
 	signing := l.world.Signing[bucket]
@@ -147,7 +147,7 @@ func (l *Ledger) Awaits(owner string) bool {
 }
 
 // Agrees reports whether a synchronizer's listing is what the bucket's index leads one to expect. If
-// it is not, the index may be newer than the one in force. One that is failing has retries of its own.
+// it is not, the index may be newer than the one in force. A failing index has retries of its own.
 func (l *Ledger) Agrees(owner string, listing scan.Listing) bool {
 	a := l.accounts[owner]
 	signing := l.world.Signing[a.Spec.Bucket]

@@ -79,9 +79,9 @@ func Report(w *World, s *Synchronizer) Facts {
 		}
 	}
 	matched := s.Matched()
-	for _, path := range w.withheld(s) {
-		facts.Files = append(facts.Files, FileFacts{Path: string(path), Phase: v1.PhaseFailed, Err: errWithheld, BucketErr: errWithheld})
-		matched.Insert(slices.Collect(allowlist.Selecting(string(path)))...)
+	for _, file := range w.withheld(s) {
+		facts.Files = append(facts.Files, file)
+		matched.Insert(slices.Collect(allowlist.Selecting(file.Path))...)
 	}
 	for path, state := range s.Paths {
 		// A failed wildcard may hide files, even if other paths vouch for those known below it.

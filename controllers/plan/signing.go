@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 	"github.com/allowlistsync/allowlistsync/controllers/scan"
 	"github.com/allowlistsync/allowlistsync/controllers/trust"
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
@@ -32,15 +33,22 @@ func (w *World) Vouch(file allowlist.Source, read *scan.File) error {
 	return signing.Vouch(string(file.Path), read.SHA256())
 }
 
-// errWithheld is the error of a file that the index lists and the bucket lacks.
-var errWithheld = errors.New("the index lists this file, but the bucket lacks it; upload it, or sign an index without it")
+// The errors of a file that the index lists and a listing lacks.
+var (
+	errWithheld  = errors.New("the index lists this file, but the bucket lacks it; upload it, or sign an index without it")
+	errNotListed = errors.New("the index lists this file, and the bucket has not been listed since")
+)
 
 // withheld returns the files that a complete listing of a synchronizer's paths should have had.
 // Without them it is not Ready, or whoever deleted one would leave its gates open.
-func (w *World) withheld(s *Synchronizer) (paths []allowlist.Path) {
+func (w *World) withheld(s *Synchronizer) (files []FileFacts) {
 	signing := w.Signing[s.Spec.Bucket]
 	if signing == nil || !s.Active() {
 		return nil
+	}
+	why := errWithheld
+	if s.Silent || !s.TriedSinceIndex() {
+		why = errNotListed
 	}
 	for path := range signing.Awaited {
 		if s.Files.Has(w.Files[allowlist.Source{Bucket: s.Spec.Bucket, Path: path}]) {
@@ -48,12 +56,12 @@ func (w *World) withheld(s *Synchronizer) (paths []allowlist.Path) {
 		}
 		for selecting := range allowlist.Selecting(string(path)) {
 			if s.follows(selecting) {
-				paths = append(paths, path)
+				files = append(files, FileFacts{Path: string(path), Phase: v1.PhaseFailed, Err: why, BucketErr: why})
 				break
 			}
 		}
 	}
-	return paths
+	return files
 }
 
 // Unproven reports whether a claim has yet to be compared with the file that the index lists at its path.

@@ -33,14 +33,14 @@ type Follower struct {
 	// record is that of the newest index accepted, by this run or another. It is valid once loaded is set, and never goes back in time.
 	record signed.Record
 	loaded bool
-	// unsaved is set while saving it fails.
-	unsaved bool
+	// stored is what Records held when it last answered.
+	stored signed.Record
 	// keyRemoved is set while none of the record's keys is trusted.
 	keyRemoved bool
 	// latest is what the bucket held when it was last read. newest is the last of those that was accepted, unless the record is of a later one.
 	latest, newest reading
-	// lastErr is the Err of the previous check.
-	lastErr error
+	// last is the result of the previous check.
+	last State
 }
 
 // reading is one revision of the bundle, opened with some keys.
@@ -53,36 +53,51 @@ type reading struct {
 
 // Check costs the bucket one request unless the index or the keys have changed. If nothing has, the State equals the last.
 func (f *Follower) Check(ctx context.Context) State {
+	state := f.check(ctx)
+	state.Err, state.Unrecorded = sameIfUnchanged(state.Err, f.last.Err), sameIfUnchanged(state.Unrecorded, f.last.Unrecorded)
+	f.last = state
+	return state
+}
+
+// sameIfUnchanged keeps the error of a lasting fault equal to itself, so that a retry is no news.
+func sameIfUnchanged(err, before error) error {
+	if fmt.Sprint(err) == fmt.Sprint(before) {
+		return before
+	}
+	return err
+}
+
+func (f *Follower) check(ctx context.Context) State {
 	// It is read every time, since it may have been deleted, or restored from a backup.
 	stored, err := f.Records.Load(ctx, f.Bucket)
-	switch {
-	case err == nil:
+	if err == nil {
 		f.takeUp(stored)
-	case f.loaded:
-		stored = f.record
-	default:
+	} else if !f.loaded {
 		return State{Err: fmt.Errorf("cannot load the time of the newest index accepted: %w", err)}
 	}
-	if err := f.update(ctx); fmt.Sprint(err) != fmt.Sprint(f.lastErr) {
-		f.lastErr = err
-	}
-	state := State{Err: f.lastErr, KeyRemoved: f.keyRemoved}
+	err = f.update(ctx)
+	state := State{Err: err, KeyRemoved: f.keyRemoved}
 	if !f.keyRemoved {
 		state.Index, state.Revision = f.newest.index, f.newest.revision
 	}
 	// This comes before anything is installed or removed. If it fails, those still go ahead: a revocation must not wait.
-	if f.unsaved || !stored.Equal(f.record) {
-		err := f.Records.Save(ctx, f.Bucket, f.record)
-		f.unsaved = err != nil
-		if f.unsaved {
-			state.Unrecorded = fmt.Errorf("cannot record the index's time, so after a restart an older one would pass: %w", err)
-		}
-	}
+	state.Unrecorded = f.save(ctx)
 	return state
 }
 
+func (f *Follower) save(ctx context.Context) error {
+	if f.stored.Equal(f.record) {
+		return nil
+	}
+	if err := f.Records.Save(ctx, f.Bucket, f.record); err != nil {
+		return fmt.Errorf("cannot record the index's time, so after a restart an older one would pass: %w", err)
+	}
+	f.stored = f.record
+	return nil
+}
+
 func (f *Follower) takeUp(stored signed.Record) {
-	f.loaded = true
+	f.loaded, f.stored = true, stored
 	if stored.Issued.After(f.record.Issued) {
 		f.record, f.newest = stored, reading{}
 	}

@@ -113,7 +113,7 @@ func (a *app) verify(dir string, files []allowlistFile, keyFile string) ([]findi
 	index, err := a.openIndex(bundlePath, keys)
 	if err != nil {
 		report(bundlePath, err.Error())
-		return findings, nil //nolint:nilerr // It is a finding.
+		return findings, nil
 	}
 	named, err := byObjectName(dir, files)
 	for _, path := range slices.Sorted(maps.Keys(named)) {

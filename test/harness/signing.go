@@ -59,5 +59,5 @@ func Cosign(dir string) (string, error) {
 	}
 	script := fmt.Sprintf("#!/bin/sh\nexport HOME=%q COSIGN_PASSWORD= NO_PROXY= no_proxy= HTTPS_PROXY=http://127.0.0.1:1 HTTP_PROXY=http://127.0.0.1:1\nexec %s %q \"$@\"\n",
 		dir, isolate, filepath.Join(tools, "cosign"))
-	return dir, os.WriteFile(filepath.Join(dir, "cosign"), []byte(script), 0o700) //nolint:gosec // It is a program.
+	return dir, os.WriteFile(filepath.Join(dir, "cosign"), []byte(script), 0o700)
 }

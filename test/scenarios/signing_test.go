@@ -117,6 +117,25 @@ func TestASignedFileThatIsWithheldIsNotReady(t *testing.T) {
 	s.ready("later")
 }
 
+func TestTheSameIndexUploadedAgainDoesNotHideAWithheldFile(t *testing.T) {
+	s, p := startSigned(t, "--sync-timeout=1h", "--removal-deadline=0s")
+	bundle := p.publish(images{"a": "one", "b": "one"})
+	s.install("s", "v/*")
+	s.bucket.Delete("v/b.yaml")
+	first := s.syncNow("s").Status.Index.Revision
+
+	s.bucket.Intercept(func(r harness.Request) harness.Fault { return harness.Fault{Hang: r.Kind == harness.List} })
+	s.bucket.Put(signed.ObjectName, bundle+" ")
+	s.kubectl("", "annotate", "--overwrite", "allowlistsynchronizer/s", v1.SyncRequestAnnotation+"=hangs")
+	var object *v1.AllowlistSynchronizer
+	s.eventually(func(t *assert.CollectT) {
+		object = s.synchronizer("s")
+		assert.NotEqual(t, first, object.Status.Index.Revision)
+	})
+	assert.False(t, harness.Ready(object))
+	assert.Contains(t, entry(object, "v/b.yaml").LastError, "has not been listed since")
+}
+
 func TestABadIndexRemovesNothingAndIsNotReady(t *testing.T) {
 	s, p := startSigned(t, "--removal-deadline=0s")
 	older := p.Index(s.bucket.Bucket(), time.Now(), nil)
@@ -388,6 +407,7 @@ func TestAnIndexThatCannotBeRecordedStillRevokes(t *testing.T) {
 	s.api.Intercept(func(c harness.Call) harness.APIFault {
 		return map[string]harness.APIFault{"configmaps": {Status: http.StatusInternalServerError}}[c.Resource]
 	})
+	assert.True(t, harness.Ready(s.syncNow("s")), "the index in force is recorded already")
 	s.bucket.Delete("v/b.yaml")
 	p.putIndex(images{"a": "one"})
 	assert.Contains(t, condition(s.syncNow("s"), v1.ConditionReady).Message, "cannot record the index's time")

@@ -203,7 +203,7 @@ type ManagedAllowlistStatus struct {
 
 	// Installed: in the cluster and current. Stale: the last good version is in the
 	// cluster, but the newer one is bad or not signed, or the bucket could not be checked.
-	// Failed: not in the cluster.
+	// Failed: not in the cluster, only partly there, or about to be removed.
 	Phase Phase `json:"phase"`
 
 	// The revision of the content that is installed: an opaque string, which changes with the content.

@@ -3,8 +3,9 @@ bucket: ""
 # -- Where allowlists may come from, as `gs://bucket/dir/*`, `s3://bucket/file` and so on. If empty, all of `bucket`.
 # Withdrawing a source uninstalls what came from it.
 allowedSources: []
-# -- PEM public keys, best given with `--set-file`. If set, only files that one of them has signed are installed.
-trustedKeys: ""
+# -- (string) PEM public keys, best given with `--set-file`. If set, only files that one of them has signed are installed.
+# Only `null` turns signing off; an empty value is refused.
+trustedKeys: null
 # -- For GKE, where Google syncs and enforces: serve only the gate, with no CRDs and no right to write either kind.
 observeOnly: false
 # -- The longest time between two checks of a bucket.
@@ -21,8 +22,8 @@ subscription: ""
 storageEndpoint: ""
 # -- PEM certificates to trust for an S3 server, in place of the public authorities.
 storageCA: ""
-# -- The AWS account that must own the S3 buckets, or a comma-separated list of `BUCKET=ACCOUNT`. Give it with `--set-string`.
-expectedBucketOwner: ""
+# -- (string) The AWS account that must own the S3 buckets, or a comma-separated list of `BUCKET=ACCOUNT`. Give it with `--set-string`.
+expectedBucketOwner: null
 # -- `debug`, `info` or `error`.
 logLevel: info
 

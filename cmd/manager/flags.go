@@ -76,6 +76,13 @@ func (o *options) flags() *pflag.FlagSet {
 	return f
 }
 
+func isEmpty(value pflag.Value) bool {
+	if list, isList := value.(pflag.SliceValue); isList {
+		return len(list.GetSlice()) == 0
+	}
+	return value.String() == ""
+}
+
 func parseFlags(args []string) (*options, error) {
 	o := &options{}
 	f := o.flags()
@@ -96,6 +103,12 @@ func parseFlags(args []string) (*options, error) {
 			if _, _, err := net.SplitHostPort(address); err != nil {
 				return nil, fmt.Errorf("--%s: write host:port, :port or 0, not %q", name, address)
 			}
+		}
+	}
+	// An unset variable must not turn a guard off.
+	for _, name := range []string{"allowed-sources", "trusted-keys", "expected-bucket-owner"} {
+		if flag := f.Lookup(name); flag.Changed && isEmpty(flag.Value) {
+			return nil, fmt.Errorf("--%s is empty; give it a value, or leave it out to do without the check", name)
 		}
 	}
 	var err error

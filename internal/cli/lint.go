@@ -52,7 +52,12 @@ func (a *app) lintCommand() *cobra.Command {
 		Short:       "Validate allowlist files as the operator would, and warn of likely mistakes",
 		Annotations: map[string]string{extraFormat: "sarif"},
 		Args:        cobra.MinimumNArgs(1),
-		RunE:        func(_ *cobra.Command, paths []string) error { return a.lint(paths, strict, trustedKeys) },
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			if cmd.Flags().Changed("trusted-keys") && trustedKeys == "" {
+				return errors.New("--trusted-keys is empty; name a file, or leave it out to do without the check")
+			}
+			return a.lint(paths, strict, trustedKeys)
+		},
 	}
 	cmd.Flags().BoolVar(&strict, "strict", false, "Fail on warnings too")
 	cmd.Flags().StringVar(&trustedKeys, "trusted-keys", "", "Also verify the directory against its allowlists.sigstore, with the PEM public keys in this `FILE`")

@@ -138,6 +138,8 @@ func TestWrongValuesAreRefused(t *testing.T) {
 		"bucket=b,buckit=b": "buckit",
 		"bucket=b,hostNetwork=true,enforcement.port=10250": "the kubelet's",
 		"bucket=gs://b/dir":                                              "bucket",
+		"bucket=b,expectedBucketOwner=":                                  "expectedBucketOwner",
+		"bucket=b,trustedKeys=":                                          "trustedKeys",
 		"bucket=b,trustedKeys=cosign.pub":                                "trustedKeys",
 		"bucket=b,trustedKeys=-----BEGIN PRIVATE KEY":                    "no private key",
 		"bucket=b,pollInterval=60":                                       "pollInterval",

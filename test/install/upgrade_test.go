@@ -40,3 +40,14 @@ func TestAnUpgradeFromTheFirstChartKeepsValuesAndObjects(t *testing.T) {
 	s.guards()
 	assert.Subset(t, strings.Fields(s.kubectl(identities)), before)
 }
+
+func TestSigningStaysOnUntilItIsTurnedOffByName(t *testing.T) {
+	s := newSite(t)
+	upgrade := func(values ...string) (managerArgs string) {
+		s.helm(append([]string{"upgrade", "allowlistsync", chart, "--install", "--create-namespace", "--reset-then-reuse-values"}, values...)...)
+		return s.kubectl("get deployment/allowlistsync -n " + harness.Namespace + " -o jsonpath={..args}")
+	}
+	assert.Contains(t, upgrade("--set", "bucket=b", "--set-literal", "trustedKeys="+harness.NewSigner().PEM), "--trusted-keys")
+	assert.Contains(t, upgrade("--set", "pollInterval=7m"), "--trusted-keys")
+	assert.NotContains(t, upgrade("--set", "trustedKeys=null"), "--trusted-keys")
+}

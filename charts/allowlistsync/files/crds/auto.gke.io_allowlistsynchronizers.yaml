@@ -255,7 +255,7 @@ spec:
                       description: |-
                         Installed: in the cluster and current. Stale: the last good version is in the
                         cluster, but the newer one is bad or not signed, or the bucket could not be checked.
-                        Failed: not in the cluster.
+                        Failed: not in the cluster, only partly there, or about to be removed.
                       type: string
                     revision:
                       description: 'The revision of the content that is installed:

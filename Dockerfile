@@ -1,5 +1,5 @@
 # The builder runs on the host's platform and cross-compiles. It must have Go and CA roots.
-ARG BUILDER=golang:1.26
+ARG BUILDER=golang:1.27
 FROM --platform=$BUILDPLATFORM ${BUILDER} AS build
 WORKDIR /src
 COPY go.mod go.sum ./
@@ -8,6 +8,7 @@ COPY cmd cmd
 COPY controllers controllers
 COPY gcs gcs
 COPY internal internal
+COPY s3 s3
 ARG TARGETOS TARGETARCH
 ARG VERSION=unknown
 RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache/go-build \

@@ -79,11 +79,21 @@ func TestReleaseFilesWorkOutsideTheCheckout(t *testing.T) {
 	s.syncsWith(filepath.Join(bin, "manager"), filepath.Join(bin, "kubectl-allowlist"))
 }
 
+func TestTheDockerfileCopiesAllThatTheProgramsNeed(t *testing.T) {
+	dockerfile := harness.ReadFile(t, harness.Path("Dockerfile"))
+	for dir := range strings.Lines(run(t, goCommand(harness.Path(), "list", "-deps", "-f", "{{with .Module}}{{if .Main}}{{$.Dir}}{{end}}{{end}}", "./cmd/..."))) {
+		relative, err := filepath.Rel(harness.Path(), strings.TrimSpace(dir))
+		require.NoError(t, err)
+		top, _, _ := strings.Cut(filepath.ToSlash(relative), "/")
+		assert.Contains(t, dockerfile, fmt.Sprintf("\nCOPY %s %[1]s\n", top))
+	}
+}
+
 func TestAnotherModuleCanImportTheAPIs(t *testing.T) {
 	const module = "github.com/allowlistsync/allowlistsync"
 	dir := t.TempDir()
 	for name, content := range map[string]string{
-		"go.mod": fmt.Sprintf("module example.com/user\n\ngo 1.26.0\n\nrequire %s v0.0.0\n\nreplace %[1]s => %q\n", module, harness.Path()),
+		"go.mod": fmt.Sprintf("module example.com/user\n\ngo 1.27.0\n\nrequire %s v0.0.0\n\nreplace %[1]s => %q\n", module, harness.Path()),
 		"go.sum": harness.ReadFile(t, harness.Path("go.sum")),
 		"main.go": fmt.Sprintf(`package main
 

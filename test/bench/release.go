@@ -24,6 +24,10 @@ func (b *bench) release() {
 	o.install(sources)
 	check(b.Enforce(b.ctx, o.manager.Webhook))
 	defer func() { check(b.Unenforce(context.Background())) }()
+	// The controllers stop before they have collected the last pod, which a later case would find.
+	defer func() {
+		check(b.Client.DeleteAllOf(context.Background(), &corev1.Pod{}, client.InNamespace(ourWebhook), client.GracePeriodSeconds(0)))
+	}()
 	defer must(b.StartControllers(b.ctx))()
 	pods := b.watch(&corev1.PodList{})
 	defer pods.Stop()

@@ -11,7 +11,8 @@ control-plane)
   conda="kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16"
   module=sigs.k8s.io/controller-runtime/tools/setup-envtest@v0.25.3
   ;;
-golangci-lint) conda=golangci-lint=2.12.2 module=github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2 ;;
+# It must be built with the Go that it checks, and conda-forge's is older.
+golangci-lint) conda='' module=github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.16.0 ;;
 helm) conda=kubernetes-helm=4.2.0 module=helm.sh/helm/v4/cmd/helm@v4.2.0 ;;
 actionlint) conda=actionlint=1.7.12 module=github.com/rhysd/actionlint/cmd/actionlint@v1.7.12 ;;
 helm-docs) conda=helm-docs=1.14.2 module=github.com/norwoodj/helm-docs/cmd/helm-docs@v1.14.2 ;;
@@ -43,10 +44,11 @@ if [[ $name == promtool ]]; then
   exit
 fi
 
-if [[ $(cat "$dir/.installed" 2>/dev/null) != "$conda" ]]; then
+wanted=${conda:-$module}
+if [[ $(cat "$dir/.installed" 2>/dev/null) != "$wanted" ]]; then
   echo "Installing $name in $dir" >&2
   rm -rf "$dir"
-  if command -v micromamba >/dev/null; then
+  if [[ -n $conda ]] && command -v micromamba >/dev/null; then
     # shellcheck disable=SC2086 # A list of packages.
     micromamba create --yes --quiet --prefix "$dir" --override-channels --channel conda-forge $conda >&2
   elif [[ $name == control-plane ]]; then
@@ -56,6 +58,6 @@ if [[ $(cat "$dir/.installed" 2>/dev/null) != "$conda" ]]; then
   else
     GOBIN=$dir/bin go install "$module" >&2
   fi
-  echo "$conda" >"$dir/.installed"
+  echo "$wanted" >"$dir/.installed"
 fi
 echo "$dir/bin"

@@ -2,10 +2,10 @@ package admission
 
 import (
 	"context"
+	"encoding/json/v2"
 	"fmt"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"

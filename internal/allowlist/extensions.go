@@ -13,17 +13,20 @@ import (
 
 // The exemptions that GKE does not have. They go in v1.ExemptionsAnnotation.
 const (
-	UnsafeSysctls      = "unsafe-sysctls"
-	UnmaskedProcMount  = "unmasked-proc-mount"
-	WindowsHostProcess = "windows-host-process"
-	VolumeTypes        = "volume-types"
-	SELinuxOptions     = "selinux-options"
-	UnconfinedSeccomp  = "unconfined-seccomp"
-	ProbeHost          = "probe-host"
+	UnsafeSysctls       = "unsafe-sysctls"
+	UnmaskedProcMount   = "unmasked-proc-mount"
+	WindowsHostProcess  = "windows-host-process"
+	VolumeTypes         = "volume-types"
+	SELinuxOptions      = "selinux-options"
+	UnconfinedSeccomp   = "unconfined-seccomp"
+	ProbeHost           = "probe-host"
+	HostCgroupNamespace = "host-cgroup-namespace"
 )
 
 // ExtensionExemptions lists them.
-var ExtensionExemptions = []string{UnsafeSysctls, UnmaskedProcMount, WindowsHostProcess, VolumeTypes, SELinuxOptions, UnconfinedSeccomp, ProbeHost}
+var ExtensionExemptions = []string{
+	UnsafeSysctls, UnmaskedProcMount, WindowsHostProcess, VolumeTypes, SELinuxOptions, UnconfinedSeccomp, ProbeHost, HostCgroupNamespace,
+}
 
 // ExtensionKeys are the annotations by which a file says what GKE's format cannot.
 var ExtensionKeys = []string{v1.NamespacesAnnotation, v1.ServiceAccountsAnnotation, v1.ExpiresAnnotation, v1.ExemptionsAnnotation, v1.InjectedAnnotation}

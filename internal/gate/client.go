@@ -2,10 +2,10 @@ package gate
 
 import (
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"net/http"
 
-	"github.com/go-json-experiment/json"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"

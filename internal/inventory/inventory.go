@@ -3,10 +3,10 @@ package inventory
 
 import (
 	"cmp"
+	"encoding/json/jsontext"
 	"fmt"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/allowlistsync/allowlistsync/internal/kubejson"

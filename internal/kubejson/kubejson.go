@@ -2,10 +2,10 @@
 package kubejson
 
 import (
+	"encoding/json/v2"
 	"errors"
 	"regexp"
 
-	"github.com/go-json-experiment/json"
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 

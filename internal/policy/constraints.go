@@ -64,7 +64,7 @@ type constraint struct {
 // gkeConstraints hold at every level.
 var gkeConstraints = []constraint{
 	fromPodSecurity(privilege, psa.CheckPrivileged()),
-	fromPodSecurity(hostNamespaces, psa.CheckHostNamespaces()),
+	{name: hostNamespaces, check: checkPodHostNamespaces, replaces: podSecurityHostNamespaces.replaces},
 	{name: capabilities, check: checkCapabilities},
 	{name: hostPaths, check: checkHostPaths},
 	fromPodSecurity(hostPorts, psa.CheckHostPorts()),
@@ -73,6 +73,7 @@ var gkeConstraints = []constraint{
 	fromPodSecurity(allowlist.UnsafeSysctls, psa.CheckSysctls()),
 	fromPodSecurity(allowlist.WindowsHostProcess, psa.CheckWindowsHostProcess()),
 	{name: allowlist.VolumeTypes, check: checkVolumeTypes},
+	{name: allowlist.HostCgroupNamespace, check: checkContainerHostNamespaces},
 }
 
 // indescribable is what baseline refuses and an allowlist has no field for, so that matching does not bound it.
@@ -159,6 +160,18 @@ func exemptionsOf(a *v1.WorkloadAllowlist, extensions allowlist.Extensions) (nam
 // exempts reports whether a pod that matches the allowlist may violate a constraint.
 func (a *Allowlist) exempts(name string) bool {
 	return strings.HasPrefix(name, podSecurityPrefix) || slices.Contains(a.exemptions, name)
+}
+
+// Pod Security has one check for the host namespaces of the pod and of its containers. An allowlist has fields
+// only for the pod's, so their exemption must not cover the others.
+var podSecurityHostNamespaces = fromPodSecurity(hostNamespaces, psa.CheckHostNamespaces())
+
+func checkPodHostNamespaces(spec *corev1.PodSpec) string {
+	return podSecurityHostNamespaces.check(&corev1.PodSpec{HostIPC: spec.HostIPC, HostNetwork: spec.HostNetwork, HostPID: spec.HostPID})
+}
+
+func checkContainerHostNamespaces(spec *corev1.PodSpec) string {
+	return podSecurityHostNamespaces.check(&corev1.PodSpec{Containers: spec.Containers})
 }
 
 var defaultCapabilities = []corev1.Capability{

@@ -80,6 +80,8 @@ func TestConstraints(t *testing.T) {
 		`initContainers: [{securityContext: {privileged: true}}]`:      "autogke-disallow-privilege",
 		`ephemeralContainers: [{securityContext: {privileged: true}}]`: "autogke-disallow-privilege",
 		`hostIPC: true`: "autogke-disallow-hostnamespaces",
+		`initContainers: [{hostCgroupNamespace: true}]`:                            "host-cgroup-namespace",
+		`containers: [{hostCgroupNamespace: false}]`:                               "",
 		`hostNetwork: true, containers: [{ports: [{containerPort: 80}]}]`:          "autogke-disallow-hostnamespaces autogke-no-host-port",
 		`containers: [{securityContext: {capabilities: {add: [NET_ADMIN]}}}]`:      "autogke-default-linux-capabilities",
 		`containers: [{securityContext: {capabilities: {add: [SYS_PTRACE]}}}]`:     "",
@@ -129,6 +131,11 @@ func TestWhatALevelAdds(t *testing.T) {
 		"a match covers that too":          {Restricted, app, file("", "", app), ""},
 
 		"a name allows CSI as on GKE": {Autopilot, `hostPID: true, volumes: [{name: v, csi: {}}], ` + app, file(hostNamespaces, "", `hostPID: true, volumes: [{name: v}], `+app), ""},
+
+		"the pod's host namespaces do not cover a container's": {
+			Baseline, `hostPID: true, containers: [{name: c, image: a, hostCgroupNamespace: true}]`,
+			file(hostNamespaces, "", `hostPID: true, containers: [{name: c, image: a}]`), "needs host-cgroup-namespace",
+		},
 
 		"a match does not cover SELinux":  {Baseline, superType, file(capabilities, "", app), "needs selinux-options"},
 		"nor seccomp":                     {Restricted, unconfined, file(hostPorts, "", app), "needs unconfined-seccomp"},

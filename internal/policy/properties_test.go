@@ -3,10 +3,12 @@ package policy
 import (
 	"fmt"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	psaapi "k8s.io/pod-security-admission/api"
@@ -29,7 +31,10 @@ func TestNoPodThatPodSecurityRefusesIsAdmittedWithoutAnAllowlist(t *testing.T) {
 			p := NewDefaultedPod(object)
 			admitted := only().Decide(p, ns, today).Admitted
 			if psa.AggregateCheckResults(results).Allowed {
-				require.Equal(t, len(p.Violations(Autopilot)) == 0, admitted, "%s at %s: only GKE's constraints come on top", name, level)
+				// Restricted lets a Windows pod have a seccomp profile that baseline refuses. The API server takes no such pod.
+				atBaseline := evaluator.EvaluatePod(psaapi.LevelVersion{Level: psaapi.LevelBaseline, Version: psaapi.LatestVersion()}, &object.ObjectMeta, &object.Spec)
+				want := len(p.Violations(Autopilot)) == 0 && psa.AggregateCheckResults(atBaseline).Allowed
+				require.Equal(t, want, admitted, "%s at %s: only GKE's constraints come on top", name, level)
 				continue
 			}
 			refused++
@@ -38,6 +43,20 @@ func TestNoPodThatPodSecurityRefusesIsAdmittedWithoutAnAllowlist(t *testing.T) {
 			require.Equal(t, "generated", verdict.Allowlist, "%s at %s: %q", name, level, verdict.Explain())
 		}
 		require.Greater(t, refused, 500)
+	}
+}
+
+// A new field may be a new way to the node. Before changing a number here, decide whether the field needs a
+// constraint, teach the webhook's filter about it, and let pods.Random set it.
+func TestEveryFieldOfAPodHasBeenConsidered(t *testing.T) {
+	for kind, fields := range map[reflect.Type]int{
+		reflect.TypeFor[corev1.PodSpec]():            44,
+		reflect.TypeFor[corev1.PodSecurityContext](): 13,
+		reflect.TypeFor[corev1.Container]():          26,
+		reflect.TypeFor[corev1.SecurityContext]():    13,
+		reflect.TypeFor[corev1.VolumeMount]():        8,
+	} {
+		assert.Equal(t, fields, kind.NumField(), kind.Name())
 	}
 }
 

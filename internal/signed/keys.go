@@ -3,13 +3,13 @@ package signed
 import (
 	"bytes"
 	"crypto"
+	"encoding/json/v2"
 	"encoding/pem"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/secure-systems-lab/go-securesystemslib/dsse"
 	"github.com/sigstore/sigstore/pkg/cryptoutils"
 	"github.com/sigstore/sigstore/pkg/signature"

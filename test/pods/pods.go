@@ -53,7 +53,7 @@ func (d dice) flag() *bool { return pick(d, nil, new(false), new(true)) }
 func (d dice) user() *int64 { return pick(d, nil, new(int64(0)), new(int64(1000))) }
 
 func (d dice) seccomp() *corev1.SeccompProfile {
-	return pick[*corev1.SeccompProfile](d, nil, &corev1.SeccompProfile{Type: pick[corev1.SeccompProfileType](d, "RuntimeDefault", "Localhost", "Unconfined")})
+	return pick[*corev1.SeccompProfile](d, nil, &corev1.SeccompProfile{Type: pick[corev1.SeccompProfileType](d, "RuntimeDefault", "Localhost", "Unconfined", "OCI")})
 }
 
 func (d dice) appArmor() *corev1.AppArmorProfile {
@@ -116,6 +116,10 @@ func (d dice) containerChanges(c *corev1.Container) []func() {
 	return []func(){
 		func() { c.SecurityContext = &corev1.SecurityContext{} },
 		func() { security.Privileged = d.flag() },
+		func() { c.HostCgroupNamespace = d.flag() },
+		func() {
+			security.CgroupOptions = &corev1.CgroupOptions{MountMode: new(pick(d, corev1.CgroupMountModeReadOnly, corev1.CgroupMountModeReadWrite))}
+		},
 		func() { security.AllowPrivilegeEscalation = d.flag() },
 		func() { security.RunAsUser = d.user() },
 		func() { security.AppArmorProfile = d.appArmor() },

@@ -168,6 +168,7 @@ listed is not. Nor is a pod so large that the API server might give up on it, wh
         [pod.spec.containers + pod.spec.?initContainers.orValue([]) + pod.spec.?ephemeralContainers.orValue([])].all(containers,
           size(containers) <= 200 &&
           containers.all(c,
+            !c.?hostCgroupNamespace.orValue(false) &&
             (!has(c.ports) || c.ports.all(port, !has(port.hostPort))) &&
             (!has(c.livenessProbe) || {{ template "allowlistsync.local" "c.livenessProbe" }}) &&
             (!has(c.readinessProbe) || {{ template "allowlistsync.local" "c.readinessProbe" }}) &&

@@ -44,6 +44,10 @@ linters:
     # Test code runs commands, opens files and seeds generators of its own choosing.
     - path: (^test/|_test\.go$)
       linters: [gosec]
+    # A pod can still set its deprecated fields, so they must be judged.
+    - path: ^(internal/policy|test/pods)/
+      linters: [staticcheck]
+      text: "SA1019: .*(GCEPersistentDisk|DeprecatedServiceAccount|DeprecatedAppArmor)"
 
 formatters:
   enable: [gofmt, goimports]

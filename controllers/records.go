@@ -46,7 +46,7 @@ func (r *records) load(ctx context.Context, bucket store.Bucket) (record signed.
 	if r.known == nil {
 		stored, err := r.configMaps.Get(ctx, recordsName, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
-			stored, err = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: recordsName}}, nil
+			stored, err = &corev1.ConfigMap{Name: recordsName}, nil
 		}
 		if err != nil {
 			return record, err

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 )
 
 func TestManagedByLabel(t *testing.T) {
@@ -13,7 +13,7 @@ func TestManagedByLabel(t *testing.T) {
 	seen := map[string]bool{}
 	for length := 1; length <= 253; length++ {
 		label := ManagedByLabel(strings.Repeat("a", length))
-		assert.Empty(t, validation.IsQualifiedName(label))
+		assert.Empty(t, content.IsLabelKey(label))
 		assert.False(t, seen[label], label)
 		seen[label] = true
 	}

@@ -33,7 +33,7 @@ type fixture struct{ *World }
 
 func newFixture() fixture {
 	return fixture{&World{
-		Config:        Config{Allowed: allowlist.Sources{{Bucket: "gs://b", Path: "*"}}, RemovalDeadline: deadline},
+		Allowed: allowlist.Sources{{Bucket: "gs://b", Path: "*"}}, RemovalDeadline: deadline,
 		Synchronizers: map[string]*Synchronizer{},
 		Files:         map[allowlist.Source]*File{},
 		Names:         map[string]*Name{},
@@ -46,7 +46,7 @@ func (w fixture) synchronizer(owner string, spec Spec) *Synchronizer {
 	if spec.Bucket == "" {
 		spec.Bucket = "gs://b"
 	}
-	s := new(Synchronizer{Owner: owner, Holdings: Holdings{Files: sets.New[*File]()}}.WithSpec(spec, w.Config))
+	s := new(Synchronizer{Owner: owner, Files: sets.New[*File]()}.WithSpec(spec, w.Config))
 	w.Synchronizers[owner] = s
 	for path, state := range s.Paths {
 		if source := (allowlist.Source{Bucket: spec.Bucket, Path: path}); !state.Refused {
@@ -190,7 +190,7 @@ func TestAssign(t *testing.T) {
 		}, claims{}, []allowlist.Path{"x.yaml"}},
 		"one that has only lost its annotations is taken back": {func(w fixture) {
 			w.reader("s", "*")
-			w.name("a").Installed = Inspect(&v1.WorkloadAllowlist{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{v1.ManagedByLabel("s"): "true"}}})
+			w.name("a").Installed = Inspect(&v1.WorkloadAllowlist{Labels: map[string]string{v1.ManagedByLabel("s"): "true"}})
 			w.read("x.yaml", "a")
 		}, claims{"a": "x.yaml@2 for s"}, nil},
 		"a file that defines nothing withdraws": {func(w fixture) {

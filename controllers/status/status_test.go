@@ -9,7 +9,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 	"github.com/allowlistsync/allowlistsync/controllers/plan"
@@ -27,7 +26,7 @@ var (
 func files(f ...plan.FileFacts) plan.Facts { return plan.Facts{Files: f} }
 
 func newSynchronizer() *v1.AllowlistSynchronizer {
-	return &v1.AllowlistSynchronizer{ObjectMeta: metav1.ObjectMeta{Generation: 1}, Status: v1.AllowlistSynchronizerStatus{ObservedGeneration: -1}}
+	return &v1.AllowlistSynchronizer{Generation: 1, Status: v1.AllowlistSynchronizerStatus{ObservedGeneration: -1}}
 }
 
 // record builds the status of an attempt made some time after the start.

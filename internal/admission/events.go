@@ -52,8 +52,8 @@ func (rc *recorder) record(namespace string, owner metav1.OwnerReference, reason
 		defer cancel()
 		owner := rc.workloadOf(ctx, namespace, owner)
 		err := rc.api.Create(ctx, &eventsv1.Event{
-			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, GenerateName: "allowlistsync-"},
-			EventTime:  metav1.NowMicro(), ReportingController: "allowlistsync", ReportingInstance: rc.instance,
+			Namespace: namespace, GenerateName: "allowlistsync-",
+			EventTime: metav1.NowMicro(), ReportingController: "allowlistsync", ReportingInstance: rc.instance,
 			Type: corev1.EventTypeWarning, Action: "CreatePod", Reason: reason, Note: text.Clip(note, noteLength),
 			Regarding: corev1.ObjectReference{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: namespace, Name: owner.Name, UID: owner.UID},
 		})

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 	"github.com/allowlistsync/allowlistsync/internal/allowlist"
@@ -178,7 +177,7 @@ func (w *applicant) verdict(list *policy.Allowlist, pod *policy.Pod) policy.Verd
 
 func (a *app) printAllowlists(allowlists []*v1.WorkloadAllowlist) error {
 	if a.output == "json" {
-		list := v1.WorkloadAllowlistList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "List"}, Items: []v1.WorkloadAllowlist{}}
+		list := v1.WorkloadAllowlistList{APIVersion: "v1", Kind: "List", Items: []v1.WorkloadAllowlist{}}
 		for _, item := range allowlists {
 			list.Items = append(list.Items, *item)
 		}

@@ -89,7 +89,7 @@ func TestAWaiterThatLooksOnlyWhenWokenAlwaysHasTheRightAnswer(t *testing.T) {
 		}
 		waiters := map[Ref]*waiter{}
 		for _, ref := range w.refs {
-			waiters[ref] = &waiter{watcher: watcher{wake: func(Ref) { waiters[ref].woken = true }}, woken: true}
+			waiters[ref] = &waiter{wake: func(Ref) { waiters[ref].woken = true }, woken: true}
 		}
 		for step := range 300 {
 			w.change()
@@ -106,7 +106,7 @@ func TestAWaiterThatLooksOnlyWhenWokenAlwaysHasTheRightAnswer(t *testing.T) {
 func TestOnlyAChangeThatConcernsAWaiterWakesIt(t *testing.T) {
 	w := newSmallWorld(t, 0)
 	application := func(name string) *Object {
-		return &Object{Ref: Ref{Kind: Application, Name: name}, Needs: []Need{need(Synchronizer, "needed")}}
+		return &Object{Kind: Application, Name: name, Needs: []Need{need(Synchronizer, "needed")}}
 	}
 	w.feeds[Application].Put(application("mine"))
 	var woken []string
@@ -115,7 +115,7 @@ func TestOnlyAChangeThatConcernsAWaiterWakesIt(t *testing.T) {
 	w.feeds[Application].Put(application("mine"))
 	w.feeds[Application].Put(application("another"))
 	for _, name := range []string{"other", "needed"} {
-		w.feeds[Synchronizer].Put(&Object{Ref: Ref{Kind: Synchronizer, Name: name}})
+		w.feeds[Synchronizer].Put(&Object{Kind: Synchronizer, Name: name})
 	}
 	assert.Equal(t, []string{"synchronizer/needed"}, woken)
 }

@@ -132,7 +132,7 @@ func (r resource) reduceEvent(event watch.Event) *item {
 	m := event.Object.(metav1.Object)
 	if event.Type == watch.Bookmark {
 		// Its annotations mark the end of a streamed list.
-		return &item{ObjectMeta: metav1.ObjectMeta{ResourceVersion: m.GetResourceVersion(), Annotations: m.GetAnnotations()}}
+		return &item{ResourceVersion: m.GetResourceVersion(), Annotations: m.GetAnnotations()}
 	}
 	m.SetManagedFields(nil)
 	var content any = event.Object
@@ -152,7 +152,7 @@ type reducedWatch struct{ watch.Interface }
 func (w reducedWatch) Stop() {
 	w.Interface.Stop()
 	go func() {
-		for range w.ResultChan() { //nolint:revive // It only drains.
+		for range w.ResultChan() { // It only drains.
 		}
 	}()
 }
@@ -179,5 +179,5 @@ func (c *Client) facts(ctx context.Context, google bool) ([]*Object, error) {
 	if facts.version, err = version.ParseGeneric(info.GitVersion); err == nil && !google {
 		facts.google, err = crds.AreGoogles(ctx, c.REST())
 	}
-	return []*Object{{Ref: Ref{Kind: clusterKind}, cluster: facts}}, err
+	return []*Object{{Kind: clusterKind, cluster: facts}}, err
 }

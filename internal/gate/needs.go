@@ -20,7 +20,7 @@ import (
 )
 
 func newObject(kind Kind, m metav1.Object) *Object {
-	return &Object{Ref: Ref{Kind: kind, Namespace: m.GetNamespace(), Name: m.GetName()}, UID: m.GetUID()}
+	return &Object{Kind: kind, Namespace: m.GetNamespace(), Name: m.GetName(), UID: m.GetUID()}
 }
 
 // FromSynchronizer summarises a synchronizer, ours or Google's.
@@ -65,7 +65,7 @@ func fromNamespace(m *metav1.PartialObjectMetadata) *Object {
 
 func need(kind Kind, name string) Need {
 	// The copy lets go of the annotation that the name was cut from.
-	n := Need{Ref: Ref{Kind: kind, Name: strings.Clone(text.Clip(name, validation.DNS1123SubdomainMaxLength))}}
+	n := Need{Kind: kind, Name: strings.Clone(text.Clip(name, validation.DNS1123SubdomainMaxLength))}
 	switch {
 	case isTemplated(name):
 		n.Unjudged = Templated

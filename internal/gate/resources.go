@@ -72,5 +72,5 @@ func (r resource) reduce(data []byte) *item {
 	if o.pods != nil {
 		o.pods.template = nil
 	}
-	return &item{ObjectMeta: metav1.ObjectMeta{Namespace: o.Namespace, Name: o.Name}, object: o}
+	return &item{Namespace: o.Namespace, Name: o.Name, object: o}
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
@@ -24,8 +23,8 @@ type GenerateOptions struct {
 // namespace if it has a name.
 func Generate(p *Pod, name string, ns Namespace, options GenerateOptions) *v1.WorkloadAllowlist {
 	a := &v1.WorkloadAllowlist{
-		TypeMeta:   metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: v1.WorkloadAllowlistKind},
-		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{v1.NoConnectAnnotation: "true"}},
+		APIVersion: v1.GroupVersion.String(), Kind: v1.WorkloadAllowlistKind,
+		Name: name, Annotations: map[string]string{v1.NoConnectAnnotation: "true"},
 		MatchingCriteria: v1.MatchingCriteria{
 			HostIPC: p.settings.HostIPC, HostNetwork: p.settings.HostNetwork, HostPID: p.settings.HostPID, HostUsers: ptr.Deref(p.settings.HostUsers, false),
 			Containers: p.entries(p.containers, options), InitContainers: p.entries(p.initContainers, options),

@@ -3,6 +3,7 @@ package signed
 import (
 	"bytes"
 	"crypto"
+	"crypto/x509"
 	"encoding/json/v2"
 	"encoding/pem"
 	"errors"
@@ -71,7 +72,7 @@ func parseKey(block *pem.Block) (key, error) {
 		return key{}, fmt.Errorf("%w; use ECDSA on P-256, P-384 or P-521, Ed25519, or RSA of 2048, 3072 or 4096 bits", err)
 	}
 	plain, plainErr := signature.LoadVerifier(public, crypto.SHA256)
-	der, derErr := cryptoutils.MarshalPublicKeyToDER(public)
+	der, derErr := x509.MarshalPKIXPublicKey(public)
 	return key{Sum(der), []signature.Verifier{current, plain}}, errors.Join(plainErr, derErr)
 }
 

@@ -92,7 +92,7 @@ func (b *bench) audit() {
 func (b *bench) createWorkloads(namespace string, s source, n int) {
 	inParallel(n, func(i int) error {
 		pod, labels := []func(string) *corev1.Pod{ordinaryPod, func(image string) *corev1.Pod { return agentPod(image) }}[i%2](s.allowlist(i)), map[string]string{"app": s.allowlist(i)}
-		owner := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: s.allowlist(i)}, Spec: appsv1.DaemonSetSpec{
+		owner := &appsv1.DaemonSet{Namespace: namespace, Name: s.allowlist(i), Spec: appsv1.DaemonSetSpec{
 			Selector: &metav1.LabelSelector{MatchLabels: labels}, Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: pod.Spec},
 		}}
 		err := b.Client.Create(b.ctx, owner)

@@ -34,16 +34,16 @@ func (b *bench) release() {
 
 	labels := map[string]string{"app": "agent"}
 	agent := &appsv1.DaemonSet{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "apps/v1", Kind: "DaemonSet"},
-		ObjectMeta: metav1.ObjectMeta{Namespace: ourWebhook, Name: "agent"},
-		Spec:       appsv1.DaemonSetSpec{Selector: &metav1.LabelSelector{MatchLabels: labels}},
+		APIVersion: "apps/v1", Kind: "DaemonSet",
+		Namespace: ourWebhook, Name: "agent",
+		Spec: appsv1.DaemonSetSpec{Selector: &metav1.LabelSelector{MatchLabels: labels}},
 	}
 	s, version := sources[0], sources[0].files
 	deploy := func() time.Duration {
 		time.Sleep(quiet)
 		version++
 		image := fmt.Sprint("version-", version)
-		agent.Spec.Template = corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: agentPod(image).Spec}
+		agent.Spec.Template = corev1.PodTemplateSpec{Labels: labels, Spec: agentPod(image).Spec}
 		agent.Spec.Template.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 		return timed(func() {
 			b.put(s, version, image)

@@ -86,7 +86,7 @@ func (o *operator) sync(s source, _ bool) {
 
 func (o *operator) requestSync(s source) (request, resourceVersion string) {
 	// Asking for metadata alone spares the benchmark from decoding a large status once more.
-	object := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: s.name}}
+	object := &metav1.PartialObjectMetadata{Name: s.name}
 	object.SetGroupVersionKind(v1.GroupVersion.WithKind(v1.AllowlistSynchronizerKind))
 	request = o.annotate(object, v1.SyncRequestAnnotation)
 	return request, object.ResourceVersion

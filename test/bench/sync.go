@@ -196,7 +196,7 @@ func (b *bench) steadyState(s subject, polls int) (result steadyResult) {
 func (b *bench) repair(s subject, src source, tamper func(*v1.WorkloadAllowlist) error) sample {
 	w := b.watch(&v1.WorkloadAllowlistList{})
 	defer w.Stop()
-	a := &v1.WorkloadAllowlist{ObjectMeta: metav1.ObjectMeta{Name: src.allowlist(src.files / 2)}}
+	a := &v1.WorkloadAllowlist{Name: src.allowlist(src.files / 2)}
 	restored := make(chan time.Time, 1)
 	go func() {
 		for event := range w.ResultChan() {
@@ -307,7 +307,7 @@ func (b *bench) removal() {
 		b.floor(sources)()
 		floor = append(floor, b.measure(func() {
 			inParallel(thousand.files, func(i int) error {
-				return b.Client.Delete(b.ctx, &v1.WorkloadAllowlist{ObjectMeta: metav1.ObjectMeta{Name: sources[0].allowlist(i)}})
+				return b.Client.Delete(b.ctx, &v1.WorkloadAllowlist{Name: sources[0].allowlist(i)})
 			})
 		}))
 	}

@@ -54,7 +54,7 @@ func ordinaryPod(string) *corev1.Pod {
 	c := &pod.Spec.Containers[0]
 	c.SecurityContext = &corev1.SecurityContext{AllowPrivilegeEscalation: new(false), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}}
 	c.Ports = []corev1.ContainerPort{{ContainerPort: 8080}}
-	c.ReadinessProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Port: intstr.FromInt(8080)}}}
+	c.ReadinessProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Port: intstr.FromInt32(8080)}}}
 	c.VolumeMounts = c.VolumeMounts[:1]
 	pod.Spec.Volumes = []corev1.Volume{{Name: c.VolumeMounts[0].Name}}
 	return pod

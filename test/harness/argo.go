@@ -4,8 +4,7 @@ import (
 	"strings"
 	"time"
 
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	apiextensionsv1 "k8s.io/apiextensions-api/pkg/apis/apiextensions/v1"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 )
 
@@ -18,7 +17,7 @@ func (c *Cluster) InstallArgoStandIns() error {
 	for i, kind := range []string{"Application", "ApplicationSet", "Rollout"} {
 		plural, group, _ := strings.Cut(ArgoCRDs[i], ".")
 		crds = append(crds, &apiextensionsv1.CustomResourceDefinition{
-			ObjectMeta: metav1.ObjectMeta{Name: ArgoCRDs[i]},
+			Name: ArgoCRDs[i],
 			Spec: apiextensionsv1.CustomResourceDefinitionSpec{
 				Group: group, Scope: apiextensionsv1.NamespaceScoped,
 				Names: apiextensionsv1.CustomResourceDefinitionNames{Kind: kind, Plural: plural},

@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // StartControllers runs the real controllers of workloads, with one node. Only conda-forge's control plane has their binary.
@@ -15,7 +14,7 @@ func (c *Cluster) StartControllers(ctx context.Context) (stop func(), err error)
 	if err != nil {
 		return nil, err
 	}
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node"}}
+	node := &corev1.Node{Name: "node"}
 	if err := c.Client.Create(ctx, node); err != nil {
 		controllers.Kill()
 		return nil, err

@@ -36,7 +36,7 @@ func Image(a *v1.WorkloadAllowlist) string {
 
 // Synchronizer returns a synchronizer of the default bucket.
 func Synchronizer(name string, paths ...string) *v1.AllowlistSynchronizer {
-	return &v1.AllowlistSynchronizer{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1.AllowlistSynchronizerSpec{AllowlistPaths: paths}}
+	return &v1.AllowlistSynchronizer{Name: name, Spec: v1.AllowlistSynchronizerSpec{AllowlistPaths: paths}}
 }
 
 // Ready reports whether a synchronizer is Ready at its current generation.

@@ -59,10 +59,8 @@ func (s *fakeGCS) put(object Object) string {
 	defer s.objects.Unlock()
 	s.generation++
 	s.fake.CreateObject(fakestorage.Object{
-		ObjectAttrs: fakestorage.ObjectAttrs{
-			BucketName: shard(object.Bucket, object.Name), Name: object.Name,
-			Generation: s.generation, ContentEncoding: object.ContentEncoding,
-		},
+		BucketName: shard(object.Bucket, object.Name), Name: object.Name,
+		Generation: s.generation, ContentEncoding: object.ContentEncoding,
 		Content: object.Content,
 	})
 	stored, err := s.fake.GetObjectStreaming(shard(object.Bucket, object.Name), object.Name)

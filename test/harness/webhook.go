@@ -32,7 +32,7 @@ func (c *Cluster) CertDir() (string, error) {
 
 // CreateNamespace makes a namespace in which pods can be created, unless it exists. It has a mode and grants unless those are empty.
 func (c *Cluster) CreateNamespace(ctx context.Context, name, mode, grants string) error {
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	namespace := &corev1.Namespace{Name: name}
 	if mode != "" {
 		namespace.Labels = map[string]string{v1.ModeLabel: mode}
 	}
@@ -41,14 +41,14 @@ func (c *Cluster) CreateNamespace(ctx context.Context, name, mode, grants string
 	}
 	return errors.Join(
 		client.IgnoreAlreadyExists(c.Client.Create(ctx, namespace)),
-		client.IgnoreAlreadyExists(c.Client.Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: name, Name: "default"}})))
+		client.IgnoreAlreadyExists(c.Client.Create(ctx, &corev1.ServiceAccount{Namespace: name, Name: "default"})))
 }
 
 // Pod returns a privileged pod that the allowlist Allowlist(_, image) admits.
 func Pod(namespace, name, image string) *corev1.Pod {
 	return &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
-		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "agent", Image: image, SecurityContext: &corev1.SecurityContext{Privileged: new(true)}}}},
+		Namespace: namespace, Name: name,
+		Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "agent", Image: image, SecurityContext: &corev1.SecurityContext{Privileged: new(true)}}}},
 	}
 }
 
@@ -96,13 +96,13 @@ func (c *Cluster) Register(ctx context.Context, name, address string, webhooks [
 		target := &webhooks[i].ClientConfig
 		*target = admissionv1.WebhookClientConfig{URL: new("https://" + address + *target.Service.Path), CABundle: authority}
 	}
-	return c.Client.Create(ctx, &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: name}, Webhooks: webhooks})
+	return c.Client.Create(ctx, &admissionv1.ValidatingWebhookConfiguration{Name: name, Webhooks: webhooks})
 }
 
 // Unenforce undoes Enforce.
 func (c *Cluster) Unenforce(ctx context.Context) error {
 	for _, name := range configurations {
-		if err := c.Client.Delete(ctx, &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: name}}); client.IgnoreNotFound(err) != nil {
+		if err := c.Client.Delete(ctx, &admissionv1.ValidatingWebhookConfiguration{Name: name}); client.IgnoreNotFound(err) != nil {
 			return err
 		}
 	}

@@ -17,7 +17,6 @@ import (
 	"github.com/stretchr/testify/require"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -108,7 +107,7 @@ func newRun(t *testing.T, kind store.Kind, binary string, seed uint64, flags ...
 	var err error
 	r := &run{
 		ctx: t.Context(), random: rand.New(rand.NewPCG(seed, 0)), binary: binary, flags: flags, thaw: func() {},
-		marker:  &v1.WorkloadAllowlist{ObjectMeta: metav1.ObjectMeta{Name: marker}},
+		marker:  &v1.WorkloadAllowlist{Name: marker},
 		world:   world{map[string]upload{}, map[string]spec{}},
 		uploads: map[string]upload{}, revisions: map[string]upload{}, tampered: map[string]bool{},
 	}
@@ -152,7 +151,7 @@ func (r *run) rounds(steps int, round func(start cluster, steps int) (cluster, e
 
 // startManager starts one that leads at once, as if the last one's lease had run out.
 func (r *run) startManager() error {
-	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: harness.Namespace, Name: "allowlistsync"}}
+	lease := &coordinationv1.Lease{Namespace: harness.Namespace, Name: "allowlistsync"}
 	if err := stack.Client.Delete(r.ctx, lease); client.IgnoreNotFound(err) != nil {
 		return err
 	}

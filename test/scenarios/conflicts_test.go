@@ -4,7 +4,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/allowlistsync/allowlistsync/api/v1"
 	"github.com/allowlistsync/allowlistsync/test/harness"
@@ -32,7 +31,7 @@ func TestTheInstalledFileKeepsAContestedName(t *testing.T) {
 
 func TestAForeignAllowlistIsLeftAlone(t *testing.T) {
 	s := start(t)
-	foreign := &v1.WorkloadAllowlist{ObjectMeta: metav1.ObjectMeta{Name: "a"}}
+	foreign := &v1.WorkloadAllowlist{Name: "a"}
 	s.create(foreign)
 	s.put("a.yaml", "a", "one")
 	s.create(harness.Synchronizer("s", "a.yaml"))

@@ -11,7 +11,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -93,7 +92,7 @@ rules: [{operations: [CREATE, UPDATE], apiGroups: [auto.gke.io], apiVersions: [v
 		server.URL, base64.StdEncoding.EncodeToString(authority)), "apply", "-f", "-")
 	s.Cleanup(func() { s.kubectl("", "delete", "mutatingwebhookconfiguration/labeller") })
 	s.eventually(func(t *assert.CollectT) {
-		probe := &v1.WorkloadAllowlist{ObjectMeta: metav1.ObjectMeta{Name: "probe"}}
+		probe := &v1.WorkloadAllowlist{Name: "probe"}
 		assert.NoError(t, s.stack.Client.Create(s.ctx, probe, client.DryRunAll))
 		assert.Contains(t, probe.Labels, "cost-center")
 	})

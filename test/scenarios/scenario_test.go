@@ -274,7 +274,7 @@ func (s *scenario) watchAllowlists() (changes func() []string) {
 	s.Cleanup(watcher.Stop)
 	return sync.OnceValue(func() (seen []string) {
 		// A marker shows that the watch has delivered everything before it.
-		marker := &v1.WorkloadAllowlist{ObjectMeta: metav1.ObjectMeta{Name: "end-of-watch"}}
+		marker := &v1.WorkloadAllowlist{Name: "end-of-watch"}
 		s.create(marker)
 		defer s.delete(marker)
 		for event := range watcher.ResultChan() {

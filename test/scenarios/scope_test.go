@@ -26,9 +26,9 @@ import (
 
 // namespace makes one that no other scenario uses. It is enforced, with those labels and grants.
 func (s *scenario) namespace(grants string, labels ...string) string {
-	object := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
+	object := &corev1.Namespace{
 		GenerateName: "team-", Labels: map[string]string{v1.ModeLabel: "enforce"}, Annotations: map[string]string{v1.GrantsAnnotation: grants},
-	}}
+	}
 	for _, label := range labels {
 		key, value, _ := strings.Cut(label, "=")
 		object.Labels[v1.KeyPrefix+key] = value
@@ -141,9 +141,9 @@ exemptions: [autogke-default-linux-capabilities], matchingCriteria: {volumes: [{
 			pod.Spec.Containers[i].Env = []corev1.EnvVar{{Name: "CLOUD_ROLE", Value: "reader"}}
 			pod.Spec.Containers[i].VolumeMounts = []corev1.VolumeMount{{Name: "token", MountPath: "/token"}}
 		}
-		pod.Spec.Volumes = []corev1.Volume{{Name: "token", VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{
+		pod.Spec.Volumes = []corev1.Volume{{Name: "token", Projected: &corev1.ProjectedVolumeSource{
 			Sources: []corev1.VolumeProjection{{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{Audience: "cloud", Path: "token"}}},
-		}}}}
+		}}}
 		return pod
 	}
 	require.NoError(t, s.try(mutated(harness.Pod(namespace, "agent", "mirror.example/agent:1"))))

@@ -69,7 +69,7 @@ func TestASuspendedSynchronizerThatLosesANameIsNotReady(t *testing.T) {
 	s.suspend("s")
 	thaw := s.api.Freeze("workloadallowlists")
 	s.delete(s.allowlist("v-0"))
-	s.create(&v1.WorkloadAllowlist{ObjectMeta: metav1.ObjectMeta{Name: "v-0"}})
+	s.create(&v1.WorkloadAllowlist{Name: "v-0"})
 	thaw()
 	s.reports("s", phases{"v/v-0.yaml": failed, "v/v-1.yaml": installed})
 }

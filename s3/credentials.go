@@ -20,8 +20,9 @@ const (
 	defaultRegion = "us-east-1"
 	// minCredentialsAge is the least time between two searches for credentials.
 	minCredentialsAge = 500 * time.Millisecond
-	// renewBefore keeps temporary credentials from expiring under a request.
-	renewBefore = time.Minute
+	// renewBefore keeps temporary credentials from expiring under a request. It leaves room for a renewal
+	// that fails, since the SDK then waits over a minute before the next.
+	renewBefore = 5 * time.Minute
 )
 
 func loadConfig(ctx context.Context) (aws.Config, error) {

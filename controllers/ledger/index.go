@@ -61,7 +61,7 @@ func (l *Ledger) SetIndex(bucket store.Bucket, state trust.State, began, now tim
 		if a.began.Before(began) {
 			l.requestScan(a, began)
 		}
-		a.IndexAt = began
+		a.indexAt = began
 	}
 	l.chasedAt[bucket] = now
 }

@@ -63,6 +63,8 @@ type account struct {
 type scans struct {
 	// began is when the latest began. Another is wanted if that was not after scanAfter.
 	began, scanAfter time.Time
+	// indexAt is the earliest that one may have begun for its listing to go with the index in force.
+	indexAt time.Time
 	// overtaken names the files that another scan saw change during this one. It is nil between scans.
 	overtaken sets.Set[allowlist.Path]
 	// listedFiles is the size of the latest listing.
@@ -143,7 +145,8 @@ func (l *Ledger) heard(a *account) bool {
 		// Only its status keeps a revocation across a restart, so no scan may put that off.
 		return true
 	}
-	return a.TriedSinceIndex() || a.Silent
+	listedForIndex := !a.Tried.IsZero() && !a.Tried.Before(a.indexAt)
+	return listedForIndex || a.Silent
 }
 
 func (l *Ledger) file(source allowlist.Source) *plan.File {

@@ -33,7 +33,7 @@ type fixture struct{ *World }
 
 func newFixture() fixture {
 	return fixture{&World{
-		Allowed: allowlist.Sources{{Bucket: "gs://b", Path: "*"}}, RemovalDeadline: deadline,
+		Config:        Config{Allowed: allowlist.Sources{{Bucket: "gs://b", Path: "*"}}, RemovalDeadline: deadline},
 		Synchronizers: map[string]*Synchronizer{},
 		Files:         map[allowlist.Source]*File{},
 		Names:         map[string]*Name{},

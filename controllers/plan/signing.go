@@ -33,11 +33,8 @@ func (w *World) Vouch(file allowlist.Source, read *scan.File) error {
 	return signing.Vouch(string(file.Path), read.SHA256())
 }
 
-// The errors of a file that the index lists and a listing lacks.
-var (
-	errWithheld  = errors.New("the index lists this file, but the bucket lacks it; upload it, or sign an index without it")
-	errNotListed = errors.New("the index lists this file, and the bucket has not been listed since")
-)
+// errWithheld speaks of the listing, which may be older than the index.
+var errWithheld = errors.New("the index lists this file, but the bucket lacked it when it was last listed")
 
 // withheld returns the files that a complete listing of a synchronizer's paths should have had.
 // Without them it is not Ready, or whoever deleted one would leave its gates open.
@@ -46,17 +43,13 @@ func (w *World) withheld(s *Synchronizer) (files []FileFacts) {
 	if signing == nil || !s.Active() {
 		return nil
 	}
-	why := errWithheld
-	if s.Silent || !s.TriedSinceIndex() {
-		why = errNotListed
-	}
 	for path := range signing.Awaited {
 		if s.Files.Has(w.Files[allowlist.Source{Bucket: s.Spec.Bucket, Path: path}]) {
 			continue
 		}
 		for selecting := range allowlist.Selecting(string(path)) {
 			if s.follows(selecting) {
-				files = append(files, FileFacts{Path: string(path), Phase: v1.PhaseFailed, Err: why, BucketErr: why})
+				files = append(files, FileFacts{Path: string(path), Phase: v1.PhaseFailed, Err: errWithheld, BucketErr: errWithheld})
 				break
 			}
 		}

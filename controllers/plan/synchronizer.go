@@ -46,8 +46,6 @@ type Synchronizer struct {
 	// Tried is when the latest scan of this spec began that has ended or stalled,
 	// and Listed when the latest began that read everything.
 	Tried, Listed time.Time
-	// IndexAt is the earliest that a scan may have begun for its listing to go with the index in force.
-	IndexAt time.Time
 	// Silent is set while the bucket keeps a scan waiting.
 	Silent bool
 	// FailingSince is zero if the latest scan read everything.
@@ -232,9 +230,4 @@ func (s *Synchronizer) Matched() sets.Set[allowlist.Path] {
 		}
 	}
 	return matched
-}
-
-// TriedSinceIndex reports whether its latest scan is new enough to be compared with the index in force.
-func (s *Synchronizer) TriedSinceIndex() bool {
-	return !s.Tried.IsZero() && !s.Tried.Before(s.IndexAt)
 }

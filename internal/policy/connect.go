@@ -153,9 +153,17 @@ func (s *search) isDebugger(p *Pod, c *container) bool {
 	if ptr.Deref(inherited.RunAsNonRoot, false) {
 		confining.RunAsNonRoot = inherited.RunAsNonRoot
 	}
-	if inherited.SeccompProfile != nil && inherited.SeccompProfile.Type != corev1.SeccompProfileTypeUnconfined {
+	if isConfining(inherited.SeccompProfile) {
 		confining.SeccompProfile = inherited.SeccompProfile
 	}
 	single.settings = corev1.PodSpec{OS: p.settings.OS, SecurityContext: confining}
 	return len(s.subject(single).violations) == 0
+}
+
+// isConfining reports whether Pod Security accepts a profile.
+func isConfining(profile *corev1.SeccompProfile) bool {
+	if profile == nil {
+		return false
+	}
+	return profile.Type == corev1.SeccompProfileTypeRuntimeDefault || profile.Type == corev1.SeccompProfileTypeLocalhost
 }

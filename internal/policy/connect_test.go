@@ -63,6 +63,7 @@ func TestDebugContainers(t *testing.T) {
 		"none with a mount":     {agentFile("a", open), Baseline, agentSpec, `{name: d, image: shell, volumeMounts: [{name: v, mountPath: /v}]}`, "ephemeralContainers[d]"},
 		"none above the level":  {agentFile("a", open), Restricted, agentSpec, `{name: d, image: shell}`, "ephemeralContainers[d]"},
 		"the pod's confinement": {agentFile("a", open), Restricted, nonRoot + agentSpec, `{name: d, image: shell, ` + confined + `}`, ""},
+		"the pod's own profile": {agentFile("a", open), Baseline, `securityContext: {seccompProfile: {type: OCI}}, ` + agentSpec, `{name: d, image: shell}`, ""},
 		"beside a sidecar":      {tracerFile, Baseline, traced, `{name: d, image: shell, targetContainerName: app}`, ""},
 		"not inside a closed one": {
 			tracerFile, Baseline, traced, `{name: d, image: shell, targetContainerName: tracer}`, "a debug container is not allowed: the allowlist tracer",

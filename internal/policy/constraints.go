@@ -76,6 +76,18 @@ var gkeConstraints = []constraint{
 	{name: allowlist.HostCgroupNamespace, check: checkContainerHostNamespaces},
 }
 
+// Pod Security has one check for the host namespaces of the pod and of its containers. An allowlist has fields
+// only for the pod's, so their exemption must not cover the others.
+var podSecurityHostNamespaces = fromPodSecurity(hostNamespaces, psa.CheckHostNamespaces())
+
+func checkPodHostNamespaces(spec *corev1.PodSpec) string {
+	return podSecurityHostNamespaces.check(&corev1.PodSpec{HostIPC: spec.HostIPC, HostNetwork: spec.HostNetwork, HostPID: spec.HostPID})
+}
+
+func checkContainerHostNamespaces(spec *corev1.PodSpec) string {
+	return podSecurityHostNamespaces.check(&corev1.PodSpec{Containers: spec.Containers})
+}
+
 // indescribable is what baseline refuses and an allowlist has no field for, so that matching does not bound it.
 var indescribable = []constraint{
 	fromPodSecurity(allowlist.SELinuxOptions, psa.CheckSELinuxOptions()),
@@ -160,18 +172,6 @@ func exemptionsOf(a *v1.WorkloadAllowlist, extensions allowlist.Extensions) (nam
 // exempts reports whether a pod that matches the allowlist may violate a constraint.
 func (a *Allowlist) exempts(name string) bool {
 	return strings.HasPrefix(name, podSecurityPrefix) || slices.Contains(a.exemptions, name)
-}
-
-// Pod Security has one check for the host namespaces of the pod and of its containers. An allowlist has fields
-// only for the pod's, so their exemption must not cover the others.
-var podSecurityHostNamespaces = fromPodSecurity(hostNamespaces, psa.CheckHostNamespaces())
-
-func checkPodHostNamespaces(spec *corev1.PodSpec) string {
-	return podSecurityHostNamespaces.check(&corev1.PodSpec{HostIPC: spec.HostIPC, HostNetwork: spec.HostNetwork, HostPID: spec.HostPID})
-}
-
-func checkContainerHostNamespaces(spec *corev1.PodSpec) string {
-	return podSecurityHostNamespaces.check(&corev1.PodSpec{Containers: spec.Containers})
 }
 
 var defaultCapabilities = []corev1.Capability{

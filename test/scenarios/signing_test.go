@@ -107,7 +107,7 @@ func TestASignedFileThatIsWithheldIsNotReady(t *testing.T) {
 	p.publish(images{"a": "one", "b": "one"})
 	s.install("s", "v/*")
 	s.bucket.Delete("v/b.yaml")
-	assert.Contains(t, entry(s.syncNow("s"), "v/b.yaml").LastError, "the index lists this file, but the bucket lacks it")
+	assert.Contains(t, entry(s.syncNow("s"), "v/b.yaml").LastError, "the index lists this file, but the bucket lacked it")
 	s.holds(images{"a": "one"})
 	s.create(harness.Synchronizer("later", "v/*"))
 	s.reports("later", phases{"v/a.yaml": installed, "v/b.yaml": failed})
@@ -133,7 +133,7 @@ func TestTheSameIndexUploadedAgainDoesNotHideAWithheldFile(t *testing.T) {
 		assert.NotEqual(t, first, object.Status.Index.Revision)
 	})
 	assert.False(t, harness.Ready(object))
-	assert.Contains(t, entry(object, "v/b.yaml").LastError, "has not been listed since")
+	assert.Contains(t, entry(object, "v/b.yaml").LastError, "when it was last listed")
 }
 
 func TestABadIndexRemovesNothingAndIsNotReady(t *testing.T) {

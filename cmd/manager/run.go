@@ -39,9 +39,6 @@ func run(ctx context.Context, o *options) error {
 
 	// The chart can only pass the container's own limit as GOMEMLIMIT, and the collector needs room to act before that.
 	debug.SetMemoryLimit(debug.SetMemoryLimit(-1) / 5 * 4)
-	if err := decodeWatchesInTurn(); err != nil {
-		return err
-	}
 
 	config, err := restConfig(o)
 	if err != nil {

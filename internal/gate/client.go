@@ -2,18 +2,16 @@ package gate
 
 import (
 	"context"
-	"encoding/json/v2"
 	"errors"
 	"net/http"
+	"net/url"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/version"
-	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/pager"
@@ -29,8 +27,10 @@ const pageSize = 200
 // of large Applications are never in memory together.
 type Client struct {
 	discovery *discovery.DiscoveryClient
-	dynamic   dynamic.Interface
 	metadata  metadata.Interface
+	// A watch has a decoder of its own, so it makes its request from these.
+	server *url.URL
+	http   *http.Client
 }
 
 // NewClient returns a Client. It makes no request.
@@ -41,24 +41,26 @@ func NewClient(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	var (
-		c    Client
-		errs [3]error
-	)
+	c := Client{http: shared}
+	var errs [3]error
 	c.discovery, errs[0] = discovery.NewDiscoveryClientForConfigAndClient(config, shared)
-	c.dynamic, errs[1] = dynamic.NewForConfigAndClient(config, shared)
+	c.server, _, errs[1] = rest.DefaultServerUrlFor(config)
 	c.metadata, errs[2] = metadata.NewForConfigAndClient(config, shared)
 	return &c, errors.Join(errs[:]...)
 }
 
 // Request returns a request about a scope's kind, in its namespace.
 func (c *Client) Request(verb string, scope Ref) *rest.Request {
+	return about(scope, c.REST().Verb(verb))
+}
+
+func about(scope Ref, request *rest.Request) *rest.Request {
 	r := resources[scope.Kind]
 	root := "/apis"
 	if r.version.Group == "" {
 		root = "/api"
 	}
-	return c.REST().Verb(verb).AbsPath(root, r.version.String()).NamespaceIfScoped(scope.Namespace, scope.Namespace != "").Resource(r.plural)
+	return request.AbsPath(root, r.version.String()).NamespaceIfScoped(scope.Namespace, scope.Namespace != "").Resource(r.plural)
 }
 
 // REST returns a client for any other path.
@@ -109,52 +111,6 @@ func (c *Client) List(ctx context.Context, scope Ref) (objects []*Object, err er
 		return nil
 	})
 	return objects, err
-}
-
-func (c *Client) watch(ctx context.Context, r resource, scope Ref, options metav1.ListOptions) (whole watch.Interface, err error) {
-	if options = narrow(options, scope); r.metadataOnly {
-		whole, err = c.metadata.Resource(r.address()).Namespace(scope.Namespace).Watch(ctx, options)
-	} else {
-		whole, err = c.dynamic.Resource(r.address()).Namespace(scope.Namespace).Watch(ctx, options)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return reducedWatch{watch.Filter(whole, func(event watch.Event) (watch.Event, bool) {
-		if event.Type != watch.Error {
-			event.Object = r.reduceEvent(event)
-		}
-		return event, true
-	})}, nil
-}
-
-func (r resource) reduceEvent(event watch.Event) *item {
-	m := event.Object.(metav1.Object)
-	if event.Type == watch.Bookmark {
-		// Its annotations mark the end of a streamed list.
-		return &item{ResourceVersion: m.GetResourceVersion(), Annotations: m.GetAnnotations()}
-	}
-	m.SetManagedFields(nil)
-	var content any = event.Object
-	if u, ok := content.(runtime.Unstructured); ok {
-		content = u.UnstructuredContent()
-	}
-	// It has just been decoded from JSON. With its keys in order, equal Helm values are equal bytes.
-	data, _ := json.Marshal(content, json.Deterministic(true))
-	i := r.reduce(data)
-	i.ResourceVersion = m.GetResourceVersion()
-	return i
-}
-
-// reducedWatch makes up for watch.Filter, whose goroutine never ends if it is stopped with an event on offer.
-type reducedWatch struct{ watch.Interface }
-
-func (w reducedWatch) Stop() {
-	w.Interface.Stop()
-	go func() {
-		for range w.ResultChan() { // It only drains.
-		}
-	}()
 }
 
 // get returns a list of the one object, or of none if it does not exist.

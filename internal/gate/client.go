@@ -23,8 +23,8 @@ import (
 // pageSize bounds how many whole objects are in memory together. One Application can take a megabyte.
 const pageSize = 200
 
-// Client reads one cluster. It reduces each object as it arrives, so thousands
-// of large Applications are never in memory together.
+// Client reads one cluster. It reduces objects as they arrive, so of thousands of large Applications
+// only a page, or the hundred that client-go reads ahead in a streamed list, are in memory together.
 type Client struct {
 	discovery *discovery.DiscoveryClient
 	metadata  metadata.Interface
@@ -89,8 +89,12 @@ func (c *Client) page(ctx context.Context, r resource, scope Ref, options metav1
 	if r.metadataOnly {
 		request.SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1")
 	}
+	data, err := kubejson.Body(ctx, request)
+	if err != nil {
+		return nil, err
+	}
 	var list metav1.List
-	if err := kubejson.Fetch(ctx, request, &list); err != nil {
+	if err := kubejson.Skim(data, &list); err != nil {
 		return nil, err
 	}
 	for i, whole := range list.Items {

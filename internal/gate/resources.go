@@ -49,7 +49,7 @@ func typed[T any](kind Kind, summarise func(*T) *Object) func([]byte) *Object {
 		}
 		// The API server has checked the metadata.
 		var m metav1.PartialObjectMetadata
-		_ = kubejson.Unmarshal(data, &m)
+		_ = kubejson.Skim(data, &m)
 		o := newObject(kind, &m)
 		o.Unmet, o.Detail = Undecodable, text.Clip(err.Error(), detailLength)
 		return o

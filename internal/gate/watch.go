@@ -30,7 +30,7 @@ func (c *Client) watch(ctx context.Context, r resource, scope Ref, options metav
 	return request.Watch(ctx)
 }
 
-// reducer takes the place of client-go's decoder for the objects of a watch, so that none is ever decoded whole.
+// reducer takes the place of client-go's decoder for the objects of a watch, so that no unstructured copy is made.
 type reducer struct {
 	runtime.ClientNegotiator
 	resource resource
@@ -41,7 +41,8 @@ func (r reducer) StreamDecoder(contentType string, params map[string]string) (ru
 	return r, events, framer, err
 }
 
-// Decode is not told the event's type. That of an error holds a Status, and a bookmark an object with only metadata.
+// Decode may be called concurrently, and is not told the event's type.
+// That of an error holds a Status, and a bookmark an object with only metadata.
 func (r reducer) Decode(data []byte, _ *schema.GroupVersionKind, _ runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
 	var head struct {
 		Kind     string `json:"kind"`
@@ -52,7 +53,7 @@ func (r reducer) Decode(data []byte, _ *schema.GroupVersionKind, _ runtime.Objec
 			} `json:"annotations"`
 		} `json:"metadata"`
 	}
-	if err := kubejson.Unmarshal(data, &head); err != nil {
+	if err := kubejson.Skim(data, &head); err != nil {
 		return nil, nil, err
 	}
 	if head.Kind == "Status" {

@@ -40,3 +40,30 @@ func TestAWatchKeepsWhatAStreamedListNeeds(t *testing.T) {
 		})
 	}
 }
+
+func TestARepeatedKeyHarmsOnlyItsOwnObject(t *testing.T) {
+	const odd = `{"metadata": {"name": "odd"}, "spec": {"template": {"spec": {"nodeSelector": {"\ufffd": "a", "\ufffd": "b"}}}}}`
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		if r.URL.Query().Has("watch") {
+			fmt.Fprint(w, `{"type": "ADDED", "object": `+odd+`}`)
+		} else {
+			fmt.Fprint(w, `{"items": [`+odd+`, {"metadata": {"name": "plain"}}]}`)
+		}
+	}))
+	defer server.Close()
+	client, err := NewClient(&rest.Config{Host: server.URL})
+	require.NoError(t, err)
+
+	listed, err := client.List(t.Context(), Ref{Kind: Deployment})
+	require.NoError(t, err)
+	require.Len(t, listed, 2)
+	assert.Equal(t, "odd", listed[0].Name)
+	assert.Equal(t, Undecodable, listed[0].Unmet)
+	assert.NotEqual(t, Undecodable, listed[1].Unmet)
+
+	w, err := client.watch(t.Context(), resources[Deployment], Ref{Kind: Deployment}, metav1.ListOptions{})
+	require.NoError(t, err)
+	defer w.Stop()
+	assert.Equal(t, listed[0], (<-w.ResultChan()).Object.(*item).object)
+}

@@ -2,6 +2,7 @@
 package kubejson
 
 import (
+	"encoding/json/jsontext"
 	"encoding/json/v2"
 	"errors"
 	"regexp"
@@ -23,3 +24,9 @@ var boundQuantities = json.WithUnmarshalers(json.UnmarshalFunc(func(data []byte,
 
 // Unmarshal takes time in proportion to the data. Like the API server, it tells case apart and ignores unknown fields.
 func Unmarshal(data []byte, into any) error { return json.Unmarshal(data, into, boundQuantities) }
+
+// Skim decodes what surrounds or names objects, and leaves a repeated key for Unmarshal to refuse in that object alone.
+// The API server repeats one when two keys that it took as protobuf are not UTF-8.
+func Skim(data []byte, into any) error {
+	return json.Unmarshal(data, into, jsontext.AllowDuplicateNames(true))
+}

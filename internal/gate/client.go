@@ -89,12 +89,8 @@ func (c *Client) page(ctx context.Context, r resource, scope Ref, options metav1
 	if r.metadataOnly {
 		request.SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1")
 	}
-	data, err := kubejson.Body(ctx, request)
-	if err != nil {
-		return nil, err
-	}
 	var list metav1.List
-	if err := kubejson.Skim(data, &list); err != nil {
+	if err := kubejson.Fetch(ctx, request, &list); err != nil {
 		return nil, err
 	}
 	for i, whole := range list.Items {

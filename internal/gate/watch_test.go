@@ -41,8 +41,9 @@ func TestAWatchKeepsWhatAStreamedListNeeds(t *testing.T) {
 	}
 }
 
-func TestARepeatedKeyHarmsOnlyItsOwnObject(t *testing.T) {
-	const odd = `{"metadata": {"name": "odd"}, "spec": {"template": {"spec": {"nodeSelector": {"\ufffd": "a", "\ufffd": "b"}}}}}`
+func TestMalformedTextHarmsOnlyItsOwnObject(t *testing.T) {
+	const odd = `{"metadata": {"name": "odd", "managedFields": [{"fieldsV1": {"f:` + "\xff" + `": {}}}]},
+"spec": {"template": {"spec": {"nodeSelector": {"\ufffd": "a", "\ufffd": "b"}}}}}`
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		if r.URL.Query().Has("watch") {

@@ -101,6 +101,9 @@ func decode(data []byte, implied metav1.TypeMeta, depth int) ([]*Object, error) 
 	h.TypeMeta = implied
 	// Skipping what cannot be identified could skip a workload.
 	if err := kubejson.Unmarshal(data, &h); err != nil {
+		if kubejson.Skim(data, &h) == nil && h.Metadata.Name != "" {
+			return nil, fmt.Errorf("%s: %w", ID{h.Kind, h.Metadata.Namespace, h.Metadata.Name}, err)
+		}
 		return nil, fmt.Errorf("not a Kubernetes object: %w", err)
 	}
 	switch items := h.Items.Kind(); {

@@ -13,11 +13,11 @@ func Body(ctx context.Context, request *rest.Request) ([]byte, error) {
 	return data, result.Error()
 }
 
-// Fetch decodes a request's answer.
+// Fetch skims a request's answer, so that one odd item fails no list.
 func Fetch(ctx context.Context, request *rest.Request, into any) error {
 	data, err := Body(ctx, request)
 	if err != nil {
 		return err
 	}
-	return Unmarshal(data, into)
+	return Skim(data, into)
 }

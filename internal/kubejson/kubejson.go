@@ -25,8 +25,9 @@ var boundQuantities = json.WithUnmarshalers(json.UnmarshalFunc(func(data []byte,
 // Unmarshal takes time in proportion to the data. Like the API server, it tells case apart and ignores unknown fields.
 func Unmarshal(data []byte, into any) error { return json.Unmarshal(data, into, boundQuantities) }
 
-// Skim decodes what surrounds or names objects, and leaves a repeated key for Unmarshal to refuse in that object alone.
-// The API server repeats one when two keys that it took as protobuf are not UTF-8.
+// Skim decodes what surrounds or names objects, and leaves malformed text for Unmarshal to refuse in that object alone.
+// The API server takes map keys that are not UTF-8 as protobuf. Its JSON then has them raw in managedFields, and as
+// U+FFFD elsewhere, which can repeat a key.
 func Skim(data []byte, into any) error {
-	return json.Unmarshal(data, into, jsontext.AllowDuplicateNames(true))
+	return json.Unmarshal(data, into, boundQuantities, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 }

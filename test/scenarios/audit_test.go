@@ -103,6 +103,20 @@ func TestAuditNeverReportsWhatItDidNotSee(t *testing.T) {
 	assert.Contains(t, s.plugin(2, "audit", "-n", "misspelt"), "not found")
 }
 
+func TestAPodWithMalformedTextHidesNoOtherFromAudit(t *testing.T) {
+	s := start(t)
+	team := s.team("", "mode=off")
+	// The client sends protobuf, in which the API server takes any bytes.
+	odd := ordinaryPod(team, "odd")
+	odd.Spec.Volumes = []corev1.Volume{{Name: "v", CSI: &corev1.CSIVolumeSource{Driver: "d", VolumeAttributes: map[string]string{"\xfe": "a", "\xff": "b"}}}}
+	s.create(odd)
+	s.create(harness.Pod(team, "privileged", "one"))
+
+	out := s.plugin(2, "audit", "-n", team)
+	assert.Contains(t, out, "pod/"+team+"/privileged (1 pod): refused")
+	assert.Regexp(t, "pod/"+team+"/odd: .*invalid UTF-8", out)
+}
+
 func TestWhatAuditSuggestsKeepsThePodsAdmitted(t *testing.T) {
 	s := prepareEmpty(t)
 	require.NoError(t, s.stack.Install())

@@ -22,8 +22,8 @@ test: control-plane ## Run every test, the concurrent ones with the race detecto
 	@# These tests start no goroutine, and the detector makes them six times as slow. The webhook's tests run the same code under it.
 	$(GO_STATIC) test $(TAGS) -count=1 ./internal/policy
 	go build -race ./...
-	@# Several packages start API servers, and a scenario spends half of its time waiting. The longest goes first.
-	GORACE=atexit_sleep_ms=0 go test -race -p=2 -parallel=3 -count=1 -timeout=40m ./test/scenarios $$(go list ./... | grep -v /internal/policy$$)
+	@# Several packages start API servers, and a scenario spends half of its time waiting.
+	GORACE=atexit_sleep_ms=0 go test -race -p=2 -parallel=3 -count=1 -timeout=40m $$(go list ./... | grep -v /internal/policy$$)
 
 demo: control-plane ## Show the operator at work on a local API server.
 	@$(GO_STATIC) run $(TAGS) ./test/demo
